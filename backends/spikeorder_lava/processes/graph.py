@@ -1,0 +1,40 @@
+"""The graph that the runner uses: source -> network -> sink."""
+
+from typing import Any
+
+from lava.magma.core.run_conditions import RunSteps
+from lava.magma.core.run_configs import Loihi2SimCfg
+
+from spikeorder.model import Model
+from spikeorder_lava.buffers import Buffers, Layout
+from spikeorder_lava.processes import io
+from spikeorder_lava.processes.network import Network, NetworkModel
+
+
+class Graph:
+    """Connected Lava processes, each with the model that runs it."""
+
+    def __init__(self, models: dict[Any, type]) -> None:
+        self.head = next(iter(models))
+        # Mapping each instance spares Lava its slow search for models. Its channels hold 64
+        # messages by default, which for large batches is gigabytes.
+        config = Loihi2SimCfg(exception_proc_model_map=models)
+        self.head.create_runtime(config, compile_config={"pypy_channel_size": 2})
+
+    def run(self, steps: int) -> None:
+        self.head.run(RunSteps(steps))
+
+    def stop(self) -> None:
+        self.head.stop()
+
+
+def network_graph(model: Model, layout: Layout, descriptor: int) -> Graph:
+    buffers = Buffers(layout, descriptor)
+    tap = layout.tap
+    source, sink = io.Source(buffers), io.Sink(buffers)
+    network = Network(model, tap.samples, spikes=tap.spikes, membranes=tap.membranes)
+    source.s_out.connect(network.s_in)
+    source.control.connect(network.control)
+    network.tap.connect(sink.a_in)
+    feeder = io.SpikeSourceModel if model.spec.encoder.spiking else io.CurrentSourceModel
+    return Graph({source: feeder, network: NetworkModel, sink: io.SinkModel})

@@ -1,0 +1,67 @@
+"""The `norse` backend."""
+
+import numpy as np
+import torch
+
+from spikeorder.backend import Problem
+from spikeorder.errors import BackendError
+from spikeorder.model import Model
+from spikeorder.runner import Activity, Request, Runner
+from spikeorder.spec.network import Spec
+from spikeorder.spikes import Spikes
+from spikeorder_norse.layers import Neurons
+from spikeorder_norse.network import Network
+from spikeorder_norse.trainer import NorseTrainer
+
+
+class NorseRunner(Runner):
+    chunk_values = 2**22
+
+    def __init__(self, model: Model, fused: bool, device: torch.device) -> None:
+        super().__init__(model)
+        self.device = device
+        self.network = Network(model, fused, trainable=False).to(device).eval()
+        self._state: dict = {}
+
+    @torch.no_grad()
+    def simulate(self, inputs: Spikes, request: Request) -> Activity:
+        if not request.resume:
+            self._state = {}
+        signal = self.network.time_first(torch.tensor(np.asarray(inputs), device=self.device))
+        spikes, membranes = {}, {}
+        for name, layer in self.network.named_layers():
+            if not isinstance(layer, Neurons):
+                signal = layer(signal)
+            elif request.keep or name in request.membranes:
+                states = layer.unroll(signal, request.steps, self._state.get(name))
+                self._state[name] = states[-1]
+                signal = torch.stack([state.z for state in states])
+                if name in request.membranes:
+                    membranes[name] = torch.stack([state.u for state in states], 1).cpu().numpy()
+            else:
+                signal = layer(signal, request.steps)
+            if name in request.spikes:
+                spikes[name] = signal.bool().cpu().numpy().swapaxes(0, 1)
+        return Activity(spikes, membranes)
+
+
+class NorseBackend:
+    def check(self, spec: Spec) -> list[Problem]:
+        return []
+
+    def lower(self, model: Model, fused: bool = True, device: str = "cpu") -> NorseRunner:
+        return NorseRunner(model, fused, _usable(device))
+
+    def module(self, model: Model, fused: bool) -> Network:
+        return Network(model, fused)
+
+    def trainer(self, model: Model, device: str) -> NorseTrainer:
+        return NorseTrainer(model, _usable(device))
+
+
+def _usable(device: str) -> torch.device:
+    try:
+        return torch.zeros(1, device=device).device
+    except (RuntimeError, AssertionError) as error:
+        cause = str(error).splitlines()[0]
+        raise BackendError(f"torch cannot use the device '{device}': {cause}") from None

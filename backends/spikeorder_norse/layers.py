@@ -1,0 +1,137 @@
+"""Each kind of layer as a torch module. Like Norse's, they take (steps, batch, *shape)."""
+
+from typing import Any
+
+import torch
+from torch import Tensor, nn
+from torch.nn import functional
+from torch.nn.utils import parametrizations
+
+from spikeorder.arrays import GRID
+from spikeorder.kernels.equations import Rule
+from spikeorder.model import Model
+from spikeorder.spec.layers import Conv, Neuron, SemiOrthogonal, Synapse
+from spikeorder.spec.network import Node
+from spikeorder_norse.cell import NeuronCell, NeuronParameters, NeuronState
+from spikeorder_norse.fused import FusedScan
+
+
+def on_grid(values: Tensor) -> Tensor:
+    """Round to the grid on the way forward; gradients pass straight through."""
+    return torch.round(values.detach() * GRID) / GRID + (values - values.detach())
+
+
+class Neurons(nn.Module):
+    """A `NeuronCell` run over time: as a fused kernel where it can be, else step by step."""
+
+    def __init__(self, model: Model, node: Node, fused: bool) -> None:
+        super().__init__()
+        training = model.spec.training
+        threshold = torch.tensor(model.own(node.name)["threshold"])
+        self.cell = NeuronCell(
+            threshold.reshape(-1, *[1] * (len(node.shape) - 1)),
+            NeuronParameters(node.layer, training.surrogate, training.sharpness),
+        )
+        self.rule = Rule.of(node.layer)
+        self.fused = fused
+
+    def forward(self, current: Tensor, steps: int | None = None) -> Tensor:
+        """Spikes from rest. A current with one step is held for `steps`."""
+        steps = steps or len(current)
+        if self.fused and current.device.type == "cpu":
+            return FusedScan.apply(current.float(), self.cell, self.rule, steps)
+        return torch.stack([state.z for state in self.unroll(current, steps)])
+
+    def unroll(
+        self, current: Tensor, steps: int, state: NeuronState | None = None
+    ) -> list[NeuronState]:
+        """The cell's state after each step."""
+        states = []
+        for frame in current.float().expand(steps, *current.shape[1:]).unbind():
+            _, state = self.cell(frame, state)
+            states.append(state)
+        return states
+
+    def arrays(self) -> dict[str, Tensor]:
+        return {"threshold": self.cell.threshold.flatten()}
+
+
+class Weights(nn.Module):
+    """A dense or convolution layer. In `eval` mode it sums in float64, which is exact."""
+
+    def __init__(self, model: Model, node: Node) -> None:
+        super().__init__()
+        arrays = model.own(node.name)
+        self.layer = node.layer
+        self.weight = nn.Parameter(torch.tensor(arrays["weight"]))
+        self.bias = nn.Parameter(torch.tensor(arrays["bias"])) if node.layer.bias else None
+
+    def matrix(self) -> Tensor:
+        return self.weight
+
+    def forward(self, signal: Tensor) -> Tensor:
+        operands = [signal.flatten(0, 1), *map(on_grid, self.arrays().values())]
+        if self.training:
+            sums = self._sum(*(operand.float() for operand in operands))
+        else:
+            # Apple's GPUs have no float64, and cuDNN may choose an FFT, which is not exact.
+            device = "cpu" if signal.device.type == "mps" else signal.device
+            with torch.backends.cudnn.flags(enabled=False):
+                sums = self._sum(*(operand.to(device).double() for operand in operands))
+        return sums.float().to(signal.device).unflatten(0, signal.shape[:2])
+
+    def arrays(self) -> dict[str, Tensor]:
+        return {"weight": self.matrix()} | ({} if self.bias is None else {"bias": self.bias})
+
+    def _sum(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        if not isinstance(self.layer, Conv):
+            return functional.linear(x, weight, bias)
+        window = self.layer.window()
+        if x.ndim == 4 and self.training:
+            # With maps innermost, torch convolves and pools about twice as fast.
+            x, weight = (each.to(memory_format=torch.channels_last) for each in (x, weight))
+        convolve = functional.conv1d if self.layer.axes == 1 else functional.conv2d
+        return convolve(x, weight, bias, window.stride, window.padding, window.dilation)
+
+
+class OrthogonalWeights(Weights):
+    """Weights that stay `gain` times a semi-orthogonal matrix while they are trained."""
+
+    stored: Tensor
+    start: Tensor
+
+    def __init__(self, model: Model, node: Node) -> None:
+        super().__init__(model, node)
+        self.register_buffer("stored", self.weight.detach().clone())
+        self.weight.data /= self.layer.gain
+        # torch completes the basis at random; that must not depend on the caller's seed, or use it.
+        with torch.random.fork_rng(devices=[]):
+            torch.default_generator.manual_seed(0)
+            parametrizations.orthogonal(self)
+        self.register_buffer("start", self.weight.detach().clone())
+
+    def matrix(self) -> Tensor:
+        # torch's matrix starts a rounding error away from the stored one, enough to flip a spike.
+        return self.stored + self.layer.gain * (self.weight - self.start)
+
+
+class Pool(nn.Module):
+    def __init__(self, node: Node) -> None:
+        super().__init__()
+        self.window = node.layer.window(len(node.shape) - 1)
+
+    def forward(self, signal: Tensor) -> Tensor:
+        pool = functional.max_pool1d if len(self.window.size) == 1 else functional.max_pool2d
+        pooled = pool(signal.flatten(0, 1), self.window.size, self.window.stride)
+        return pooled.unflatten(0, signal.shape[:2])
+
+
+def make_layer(model: Model, node: Node, fused: bool, trainable: bool) -> Any:
+    layer = node.layer
+    if isinstance(layer, Neuron):
+        return Neurons(model, node, fused)
+    if isinstance(layer, SemiOrthogonal) and trainable:
+        return OrthogonalWeights(model, node)
+    if isinstance(layer, Synapse):
+        return Weights(model, node)
+    return nn.Flatten(2) if layer.kind == "flatten" else Pool(node)

@@ -1,0 +1,1 @@
+"""File formats: spikeorder's own HDF5 layout."""

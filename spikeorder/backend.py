@@ -1,0 +1,98 @@
+"""What a backend provides, and how backends are found."""
+
+from __future__ import annotations
+
+from collections.abc import Callable, Iterable
+from dataclasses import dataclass
+from functools import cache
+from importlib.metadata import EntryPoint, entry_points
+from typing import Any, Protocol, runtime_checkable
+
+from spikeorder.arrays import Array
+from spikeorder.errors import BackendError, choices
+from spikeorder.model import Model
+from spikeorder.runner import Runner
+from spikeorder.spec.network import Spec
+from spikeorder.spikes import Spikes
+
+
+@dataclass(frozen=True)
+class Problem:
+    """Something in a spec that a backend cannot run."""
+
+    layer: str
+    reason: str
+    remedy: str
+
+    def __str__(self) -> str:
+        return f"layer '{self.layer}': {self.reason}; {self.remedy}"
+
+
+class Backend(Protocol):
+    """Registered under the entry-point group `spikeorder.backends`."""
+
+    def check(self, spec: Spec) -> list[Problem]:
+        """Everything in the spec that this backend cannot run exactly."""
+
+    @property
+    def lower(self) -> Callable[..., Runner]:
+        """`lower(model, **options)`: a runner, for a model that passed `check`."""
+
+
+class Trainer(Protocol):
+    """Gradient steps on one model. The caller owns the data, the schedule and the checkpoints."""
+
+    def step(self, inputs: Spikes, targets: Array, learning_rate: float) -> float:
+        """Learn from one batch of encoded inputs, and return its loss."""
+
+    def weights(self) -> dict[str, Array]:
+        """The arrays being trained, by their names in the model."""
+
+    def state(self) -> dict[str, Array]:
+        """All that `restore` needs to go on exactly from here."""
+
+    def restore(self, state: dict[str, Array]) -> None: ...
+
+
+@runtime_checkable
+class Trains(Protocol):
+    """A backend that can also train."""
+
+    def trainer(self, model: Model, device: str) -> Trainer: ...
+
+
+@cache
+def _registered() -> dict[str, EntryPoint]:
+    return {point.name: point for point in entry_points(group="spikeorder.backends")}
+
+
+def backends() -> list[str]:
+    """The names of the installed backends."""
+    return sorted(_registered())
+
+
+def get_backend(backend: str | Backend) -> Backend:
+    """The backend of that name. A backend object is passed through."""
+    if not isinstance(backend, str):
+        return backend
+    if backend not in _registered():
+        raise BackendError(f"no backend '{backend}'; {choices(backend, backends())}")
+    return _registered()[backend].load()()
+
+
+def check(spec: Spec, backend: str | Backend) -> list[Problem]:
+    """Everything in `spec` that the backend cannot run."""
+    return get_backend(backend).check(spec)
+
+
+def lower(model: Model, backend: str | Backend = "native", **options: Any) -> Runner:
+    """Prepare `model` to run on a backend. Use the result in a `with` block."""
+    found = get_backend(backend)
+    refuse(found.check(model.spec), backend if isinstance(backend, str) else type(found).__name__)
+    return found.lower(model, **options)
+
+
+def refuse(problems: Iterable[Problem], who: str) -> None:
+    lines = "".join(f"\n  {problem}" for problem in problems)
+    if lines:
+        raise BackendError(f"'{who}' cannot take this model:{lines}")

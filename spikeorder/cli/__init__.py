@@ -1,0 +1,17 @@
+"""The command line. Each command is a thin call of the Python API, which loads only when used."""
+
+import click
+
+from spikeorder import __version__
+from spikeorder.cli import core
+from spikeorder.cli.common import Commands
+
+
+@click.group(cls=Commands, context_settings={"help_option_names": ["-h", "--help"]})
+@click.version_option(__version__)
+def main() -> None:
+    """Train spiking networks on Norse, run them on Lava with the same spikes, keep them in HDF5."""
+
+
+for command in (core.demo, core.train, core.run, core.verify, core.info):
+    main.add_command(command)

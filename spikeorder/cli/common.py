@@ -1,0 +1,101 @@
+"""What the commands share: options, error handling and printing."""
+
+import json
+import warnings
+from collections.abc import Callable, Iterable, Iterator, Mapping
+from pathlib import Path
+from typing import Any
+
+import click
+
+from spikeorder.errors import FileError, SpecError, SpikeorderError
+
+FILE = click.Path(dir_okay=False, path_type=Path)
+FOLDER = click.Path(file_okay=False, path_type=Path)
+
+json_option = click.option("--json", "as_json", is_flag=True, help="Print one JSON object.")
+seed_option = click.option("--seed", type=click.IntRange(0), default=0, show_default=True)
+backend_option = click.option(
+    "--backend", default="native", show_default=True, help="native, norse, lava or a plugin."
+)
+set_option = click.option(
+    "--set", "pairs", multiple=True, metavar="KEY=VALUE", help="Change the spec: hidden.size=256."
+)
+label_option = click.option(
+    "--label", help="The column of labels: a name, a number, first or last."
+)
+
+
+def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    ignore = click.option("--ignore", multiple=True, metavar="COLUMN", help="Leave a column out.")
+    return label_option(ignore(command))
+
+
+class Commands(click.Group):
+    """Turns a user's mistake into one message and exit status 2."""
+
+    def invoke(self, ctx: click.Context) -> Any:
+        warnings.formatwarning = lambda message, *_, **__: f"warning: {message}\n"
+        try:
+            return super().invoke(ctx)
+        except BrokenPipeError:
+            raise
+        except (SpikeorderError, OSError, MemoryError) as error:
+            cause = f"out of memory: {error}" if isinstance(error, MemoryError) else error
+            click.echo(f"error: {cause}", err=True)
+            ctx.exit(2)
+        except KeyboardInterrupt:
+            click.echo("\ninterrupted", err=True)
+            ctx.exit(130)
+
+
+def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
+    from spikeorder.spec.toml import parse_value
+
+    settings = {}
+    for pair in pairs:
+        key, equals, value = pair.partition("=")
+        if not equals:
+            raise SpecError(f"--set {pair}: write it as KEY=VALUE")
+        settings[key.strip()] = parse_value(value.strip())
+    return settings
+
+
+def guard_outputs(outputs: Iterable[Path | None], inputs: Iterable[str | Path | None]) -> None:
+    """Fail now, not after the work, if an output cannot be written or would replace an input."""
+    from spikeorder.files import require_writable
+
+    taken = {Path(path).resolve() for path in inputs if path is not None}
+    for path in filter(None, outputs):
+        if path.resolve() in taken:
+            raise FileError(f"{path}: this command uses that file already; choose another output")
+        taken.add(path.resolve())
+        require_writable(path)
+
+
+def show(facts: Mapping[str, Any], as_json: bool) -> None:
+    click.echo(json.dumps(facts) if as_json else "\n".join(_lines(facts, "")))
+
+
+def _lines(facts: Mapping[str, Any], indent: str) -> Iterator[str]:
+    shown = {str(key): value for key, value in facts.items() if value not in (None, [], {})}
+    width = max(map(len, shown), default=0)
+    for key, value in shown.items():
+        if isinstance(value, Mapping) and not indent:
+            yield key.replace("_", " ")
+            yield from _lines(value, "  ")
+        else:
+            yield f"{indent}{key if indent else key.replace('_', ' '):{width}}  {_text(value)}"
+
+
+def _text(value: Any) -> str:
+    if isinstance(value, Mapping):
+        return ", ".join(f"{key} {_text(item)}" for key, item in value.items())
+    if isinstance(value, tuple):
+        return " x ".join(map(str, value))
+    if isinstance(value, list):
+        return ", ".join(map(_text, value))
+    if isinstance(value, float):
+        return f"{value:.4g}" if abs(value) < 1e4 else f"{value:.0f}"
+    # A label or a name from a file must not steer the terminal.
+    return "".join(char if char.isprintable() else repr(char)[1:-1] for char in str(value))

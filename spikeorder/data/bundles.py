@@ -1,0 +1,72 @@
+"""Files of named arrays: .npy, .npz and HDF5."""
+
+import zipfile
+import zlib
+from collections.abc import Callable, Mapping
+from pathlib import Path
+from tokenize import TokenError
+from typing import Any
+
+import numpy as np
+
+from spikeorder.data.dataset import Dataset
+from spikeorder.data.table import fold
+from spikeorder.errors import DataError, FileError, SpikeorderError, choices
+
+SAMPLE_NAMES = ("x", "data", "images", "features")
+LABEL_NAMES = ("y", "label", "labels", "target", "targets")
+_DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError, TokenError, SyntaxError)
+
+
+def read_numpy(path: Path, part: str, label: str | None) -> Dataset | None:
+    try:
+        # A lone array is mapped, so that it need not fit in memory.
+        loaded = np.load(path, mmap_mode="r", allow_pickle=False)
+        if isinstance(loaded, np.ndarray):
+            return pick({"x": loaded}, path, part, label)
+        with loaded:
+            return pick(loaded, path, part, label)
+    except SpikeorderError:
+        raise
+    except (*_DAMAGE, NotImplementedError, MemoryError, OverflowError) as error:
+        if "bject" in str(error):
+            raise FileError(
+                f"{path}: holds Python objects, which are never loaded; save numbers as numeric "
+                "arrays and text with astype(str)"
+            ) from None
+        cause = str(error) if isinstance(error, MemoryError) else "cut short, or of another kind"
+        raise FileError(f"{path}: not a readable NumPy file: {cause}") from None
+
+
+def pick(
+    arrays: Mapping[str, Any],
+    path: Path,
+    part: str,
+    label: str | None,
+    read: Callable[[Any], Any] = np.asarray,
+) -> Dataset | None:
+    """The part "train" or "test", or else what there is; "held-out" only if both are there."""
+    keys = {fold(key.replace("/", "")): key for key in arrays}
+
+    def find(stems: tuple[str, ...], of: str) -> str | None:
+        names = (name for stem in stems for name in (stem + of, of + stem))
+        return next((keys[name] for name in names if name in keys), None)
+
+    parts = {"train": ("train", "", "test"), "test": ("test", "", "train"), "held-out": ("test",)}
+    for of in parts[part]:
+        x = find(SAMPLE_NAMES, of) or (next(iter(arrays)) if len(arrays) == 1 and not of else None)
+        if x is not None:
+            y = (
+                find((fold(label),), of) or keys.get(fold(label))
+                if label
+                else find(LABEL_NAMES, of)
+            )
+            if label and y is None:
+                raise DataError(f"{path}: no array '{label}'; {choices(label, arrays)}")
+            if part == "held-out" and find(SAMPLE_NAMES, "train") is None:
+                return None
+            return Dataset(read(arrays[x]), None if y is None else read(arrays[y]))
+    if part == "held-out":
+        return None
+    found = ", ".join(list(arrays)[:20]) or "nothing"
+    raise DataError(f"{path}: no array 'x' (or 'x_train' and 'x_test'); the file holds: {found}")

@@ -1,0 +1,74 @@
+"""What is in a file?"""
+
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from spikeorder.data.dataset import Dataset
+from spikeorder.files import PathLike, existing
+from spikeorder.model import Model
+from spikeorder.sources import HDF5_SUFFIXES, read_data, read_held_out
+from spikeorder_export.hdf5 import is_hdf5, stored_kind
+from spikeorder_export.model_file import load
+from spikeorder_export.spike_file import SpikeReader
+
+SHOWN_LABELS = 20
+
+
+def info(path: PathLike, label: str | None = None) -> dict[str, Any]:
+    """Describe a model, a spike file or a data set."""
+    file = existing(path)
+    kind = stored_kind(file) if file.suffix.lower() in HDF5_SUFFIXES or is_hdf5(file) else None
+    if kind == "model":
+        return _model(load(file))
+    if kind is not None:
+        return _spikes(file)
+    held_out = read_held_out(file, label)
+    tests = {} if held_out is None else {"test_samples": len(held_out)}
+    return _dataset(read_data(file, label=label)) | tests
+
+
+def _model(model: Model) -> dict[str, Any]:
+    spec = model.spec
+    return {
+        "kind": "model",
+        "input_shape": spec.input_shape,
+        "steps": spec.steps,
+        "encoder": spec.encoder.kind,
+        "layers": {
+            node.name: {"type": node.layer.kind, "shape": node.shape} for node in spec.nodes
+        },
+        "readout": spec.readout and spec.readout.kind,
+        "classes": spec.classes,
+        "labels": None if model.labels is None else model.labels[:SHOWN_LABELS].tolist(),
+        "weights": sum(map(prod, spec.weight_shapes.values())),
+        "provenance": {k: v for k, v in model.provenance.items() if k != "history"},
+    }
+
+
+def _spikes(path: PathLike) -> dict[str, Any]:
+    with SpikeReader(path) as file:
+        layers = {
+            name: {"shape": layer.shape, "spikes": layer.count, "encoding": layer.encoding}
+            for name, layer in file.spikes.items()
+        }
+        return {
+            "kind": "spikes",
+            "samples": max(map(len, file.spikes.values()), default=0),
+            "layers": layers,
+            "membranes": list(file.membranes),
+        }
+
+
+def _dataset(data: Dataset) -> dict[str, Any]:
+    facts = {"kind": "data", "samples": len(data), "shape": data.x.shape[1:]}
+    known = np.isfinite(data.x)
+    facts["missing"] = int(known.size - np.count_nonzero(known))
+    if known.any():
+        values = data.x if known.all() else data.x[known]
+        facts |= {"min": float(values.min()), "max": float(values.max())}
+    if data.y is not None:
+        labels = np.unique(data.y)
+        facts |= {"classes": len(labels), "labels": labels[:SHOWN_LABELS].tolist()}
+    return facts

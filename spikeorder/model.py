@@ -1,0 +1,112 @@
+"""A model: a spec with its weights."""
+
+from __future__ import annotations
+
+from collections.abc import Mapping
+from dataclasses import dataclass, field, replace
+from math import prod, sqrt
+from typing import Any
+
+import numpy as np
+
+from spikeorder.arrays import FLOAT64_EXACT, Array, Shape, largest_sum, snap
+from spikeorder.errors import SpecError, choices
+from spikeorder.spec.layers import Neuron, SemiOrthogonal, Synapse
+from spikeorder.spec.network import Node, Spec
+from spikeorder.spec.readouts import OrderReadout
+
+
+@dataclass(frozen=True, eq=False, repr=False)
+class Model:
+    """A spec, its arrays by name ("dense1.weight"), and what training learned about the data.
+
+    `labels` holds the user's label of each class, and `columns` the names of a table's columns.
+    """
+
+    spec: Spec
+    weights: Mapping[str, Array]
+    labels: Array | None = None
+    columns: tuple[str, ...] | None = None
+    provenance: Mapping[str, Any] = field(default_factory=dict)
+
+    def __post_init__(self) -> None:
+        wanted = self.spec.weight_shapes
+        for name in self.weights:
+            if name not in wanted:
+                raise SpecError(f"weights '{name}': not part of the spec; {choices(name, wanted)}")
+        weights = {name: self._checked(name, shape) for name, shape in wanted.items()}
+        object.__setattr__(self, "weights", weights)
+        if self.spec.classes is not None:
+            labels = np.arange(self.spec.classes) if self.labels is None else self.labels
+            if np.shape(labels) != (self.spec.classes,):
+                raise SpecError(f"labels: give one for each of the {self.spec.classes} classes")
+            object.__setattr__(self, "labels", np.asarray(labels))
+
+    @classmethod
+    def create(cls, spec: Spec, seed: int = 0) -> Model:
+        """A model with random starting weights."""
+        rng = np.random.default_rng(seed)
+        weights = {
+            name: np.full(shape, float(name == "encoder.scale"))
+            for name, shape in spec.weight_shapes.items()
+        }
+        for node in spec.nodes:
+            weights |= {f"{node.name}.{k}": v for k, v in _starting_arrays(node, rng).items()}
+        synapses = [node.name for node in spec.nodes if isinstance(node.layer, Synapse)]
+        if isinstance(spec.readout, OrderReadout) and synapses:
+            # A silent neuron has no place in the order, so each starts out firing mid-way.
+            weights.get(f"{synapses[-1]}.bias", np.empty(0)).fill(3 / spec.steps)
+        return cls(spec, weights)
+
+    def with_weights(self, weights: Mapping[str, Array]) -> Model:
+        """A copy with some arrays replaced."""
+        return replace(self, weights={**self.weights, **weights})
+
+    def own(self, owner: str) -> dict[str, Array]:
+        """The arrays of one layer, the "encoder" or the "readout", by their short names."""
+        prefix = f"{owner}."
+        return {k.removeprefix(prefix): v for k, v in self.weights.items() if k.startswith(prefix)}
+
+    def synapse(self, name: str) -> tuple[Array, Array]:
+        """A layer's weight and bias as every backend uses them: on the grid."""
+        arrays = self.own(name)
+        weight = arrays["weight"]
+        return snap(weight), snap(arrays.get("bias", np.zeros(len(weight))))
+
+    def __repr__(self) -> str:
+        layers = " -> ".join(f"{node.name} {node.shape}" for node in self.spec.nodes)
+        return f"<Model {self.spec.input_shape} -> {layers}, {self.spec.steps} steps>"
+
+    def _checked(self, name: str, shape: Shape) -> Array:
+        if name not in self.weights:
+            raise SpecError(f"weights '{name}': missing; give an array of shape {shape}")
+        # Encoders see raw values, whose offsets can need more digits than float32 has.
+        dtype = np.float64 if name.startswith("encoder.") else np.float32
+        with np.errstate(over="ignore"):
+            array = np.array(self.weights[name], dtype, order="C")
+        if array.shape != shape:
+            raise SpecError(f"weights '{name}': the shape is {array.shape}; the spec needs {shape}")
+        if not np.isfinite(array).all():
+            raise SpecError(f"weights '{name}': NaN or infinite values; replace them")
+        if name.endswith(".threshold") and array.min() <= 0:
+            raise SpecError(f"weights '{name}': thresholds must be above 0")
+        in_network = not name.startswith(("encoder.", "readout.")) and "threshold" not in name
+        if in_network and largest_sum(array) >= FLOAT64_EXACT:
+            raise SpecError(f"weights '{name}': too large to sum exactly; scale them down")
+        array.flags.writeable = False
+        return array
+
+
+def _starting_arrays(node: Node, rng: np.random.Generator) -> dict[str, Array]:
+    layer = node.layer
+    if isinstance(layer, Neuron):
+        return {"threshold": np.full(node.shape[0], layer.threshold)}
+    if not isinstance(layer, Synapse):
+        return {}
+    shape = layer.matrix_shape(node.in_shape)
+    noise = rng.standard_normal(shape, dtype=np.float32)
+    if isinstance(layer, SemiOrthogonal):
+        left, _, right = np.linalg.svd(noise.astype(np.float64), full_matrices=False)
+        return {"weight": layer.gain * left @ right}
+    # Most spikes are zeros, so their weights start larger to keep the next layer firing.
+    return {"weight": noise * (1.0 if node.takes_spikes else 0.6) / sqrt(prod(shape[1:]))}

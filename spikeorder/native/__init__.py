@@ -1,0 +1,1 @@
+"""The built-in backend: the kernels, run in this process. Lava's processes run the same engine."""

@@ -1,0 +1,28 @@
+"""The `native` backend."""
+
+from spikeorder.backend import Problem
+from spikeorder.model import Model
+from spikeorder.native.engine import Engine
+from spikeorder.runner import Activity, Request, Runner
+from spikeorder.spec.network import Spec
+from spikeorder.spikes import Spikes
+
+
+class NativeRunner(Runner):
+    # The engine works in small blocks by itself.
+    chunk_values = 2**62
+
+    def __init__(self, model: Model) -> None:
+        super().__init__(model)
+        self._engine = Engine(model)
+
+    def simulate(self, inputs: Spikes, request: Request) -> Activity:
+        return self._engine.run(inputs, request)
+
+
+class NativeBackend:
+    def check(self, spec: Spec) -> list[Problem]:
+        return []
+
+    def lower(self, model: Model) -> NativeRunner:
+        return NativeRunner(model)

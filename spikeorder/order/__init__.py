@@ -1,0 +1,1 @@
+"""The order of first spikes: times, features and shuffles. Most run on NumPy and torch alike."""

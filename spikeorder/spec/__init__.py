@@ -1,0 +1,1 @@
+"""The backend-neutral description of a model."""

@@ -1,0 +1,87 @@
+"""Encoders: how one sample becomes the network's input. `spikeorder.encode` carries them out."""
+
+from dataclasses import dataclass
+from typing import ClassVar, Literal
+
+from spikeorder.arrays import Shape
+from spikeorder.spec.parts import FieldError, Part
+
+
+@dataclass(frozen=True)
+class Encoder(Part):
+    #: Whether the network is given spikes; otherwise it is given currents.
+    spiking: ClassVar[bool] = False
+
+    def output_shape(self, shape: Shape, steps: int) -> Shape:
+        """The shape of the network's input at one step, for samples of `shape`."""
+        return shape
+
+    def weight_shapes(self, shape: Shape) -> dict[str, Shape]:
+        return {}
+
+
+@dataclass(frozen=True)
+class Currents(Encoder):
+    """Each value is a current, `(value - offset) * scale`, held for all steps.
+
+    Training fits the offset and scale: one pair for each feature ("features"), one for the whole
+    sample ("shared", for images), or 0 and 1 ("none").
+    """
+
+    kind = "currents"
+    normalize: Literal["none", "features", "shared"] = "none"
+
+    def weight_shapes(self, shape: Shape) -> dict[str, Shape]:
+        if self.normalize == "none":
+            return {}
+        size = shape if self.normalize == "features" else (1,)
+        return {"offset": size, "scale": size}
+
+
+@dataclass(frozen=True)
+class Images(Currents):
+    """Currents with the maps first, as convolutions take them. See `maps_first`."""
+
+    kind = "images"
+    normalize: Literal["none", "features", "shared"] = "shared"
+
+    def output_shape(self, shape: Shape, steps: int) -> Shape:
+        return maps_first(shape)
+
+
+@dataclass(frozen=True)
+class Frames(Encoder):
+    """Samples are (steps, *shape) already: one frame of currents for each step."""
+
+    kind = "frames"
+
+    def output_shape(self, shape: Shape, steps: int) -> Shape:
+        if len(shape) < 2 or shape[0] != steps:
+            raise FieldError(
+                "type",
+                f"needs samples of shape (steps, ...) with steps = {steps} but gets {shape}; "
+                "set steps to the number of frames",
+            )
+        return shape[1:]
+
+
+@dataclass(frozen=True)
+class SpikeFrames(Frames):
+    """Samples are (steps, *shape) of zeros and ones: one frame of spikes for each step."""
+
+    kind = "spike-frames"
+    spiking = True
+
+
+def colours_last(shape: Shape) -> bool:
+    return len(shape) == 3 and shape[2] <= 4 < shape[0]
+
+
+def maps_first(shape: Shape) -> Shape:
+    """A vector or a grey image gains one map; (height, width, up to 4 colours) is transposed."""
+    if colours_last(shape):
+        return (shape[2], *shape[:2])
+    return shape if len(shape) >= 3 else (1, *shape)
+
+
+ENCODERS: tuple[type[Encoder], ...] = (Currents, Images, Frames, SpikeFrames)

@@ -1,0 +1,45 @@
+"""What it takes for a backend to match a case."""
+
+from typing import Any
+
+import numpy as np
+
+from spikeorder.backend import Backend, get_backend
+from spikeorder.runner import Activity
+from spikeorder.testing.generate import Case
+from spikeorder.testing.literal import reference
+
+
+def assert_conforms(backend: str | Backend, case: Case, **options: Any) -> bool:
+    """Raise AssertionError unless the backend matches the case or declines it properly.
+
+    Returns whether the case ran. It is run whole, one sample alone, and as a stream in two parts.
+    """
+    found, spec = get_backend(backend), case.model.spec
+    if problems := found.check(spec):
+        known = {"encoder", "readout", *(node.name for node in spec.nodes)}
+        if not all(p.layer in known and p.reason and p.remedy for p in problems):
+            raise AssertionError(f"{case}: each problem needs a layer, a reason and a remedy")
+        return False
+    truth = reference(case.model, case.inputs)
+    steps = truth.spikes[spec.output].shape[1]
+    frames = np.broadcast_to(case.inputs, (len(case.inputs), steps, *case.inputs.shape[2:]))
+    with found.lower(case.model, **options) as runner:
+        whole = runner.run(case.inputs, "all", membranes=True)
+        _compare(f"{case}, whole", whole, truth, np.s_[:], membranes=True)
+        for part in (np.s_[:, : steps // 2], np.s_[:, steps // 2 :]):
+            streamed = runner.run(frames[part], "all", membranes=True, stream=True)
+            _compare(f"{case}, streamed", streamed, truth, part, membranes=True)
+        _compare(f"{case}, spikes only", runner.run(case.inputs, "all"), truth, np.s_[:])
+        _compare(f"{case}, last sample", runner.run(case.inputs[-1:], "all"), truth, np.s_[-1:])
+    return True
+
+
+def _compare(what: str, got: Activity, truth: Activity, part: Any, membranes: bool = False) -> None:
+    for field in ("spikes", "membranes") if membranes else ("spikes",):
+        given, wanted = getattr(got, field), getattr(truth, field)
+        if set(given) != set(wanted):
+            raise AssertionError(f"{what}: {field} of {sorted(given)}, not {sorted(wanted)}")
+        for name, array in wanted.items():
+            message = f"{what}: {field} of layer '{name}'"
+            np.testing.assert_array_equal(given[name], array[part], message, strict=True)

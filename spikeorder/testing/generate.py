@@ -1,0 +1,129 @@
+"""Seeded models and inputs that are hard to get exactly right.
+
+Random floats almost never land on a threshold, and so hide faults. These cases use tenths, which
+round, and quarters, which tie exactly.
+"""
+
+from collections.abc import Sequence
+from dataclasses import dataclass
+from itertools import product
+from math import prod
+from typing import Any
+
+import numpy as np
+
+from spikeorder.arrays import Array, Shape
+from spikeorder.model import Model
+from spikeorder.spec.encoders import Currents, Frames, SpikeFrames
+from spikeorder.spec.layers import (
+    Conv1d,
+    Conv2d,
+    Dense,
+    Flatten,
+    Layer,
+    MaxPool,
+    Neuron,
+    SemiOrthogonal,
+)
+from spikeorder.spec.network import Spec
+
+RESETS = ("zero", "subtract", "subtract-late")
+
+
+@dataclass(frozen=True, eq=False)
+class Case:
+    name: str
+    model: Model
+    inputs: Array
+
+    def __str__(self) -> str:
+        return self.name
+
+
+def cases(random: int = 30) -> list[Case]:
+    """A case for each comparison and reset, one for large sums, and that many random networks."""
+    neurons = [_neuron_case(*choice) for choice in product((">", ">="), RESETS)]
+    return [*neurons, _large_sums(), *map(random_case, range(random))]
+
+
+def random_case(seed: int) -> Case:
+    """A random network, with its weights and a batch of inputs."""
+    draw = _Draw(seed)
+    steps = draw.one(3, 7, 12)
+    shape = draw.one((draw.one(1, 5, 17),), (2, draw.one(7, 12)), (draw.one(1, 3), 7, 9))
+    encoder = draw.one(Currents(), Frames(), SpikeFrames())
+    input_shape = shape if isinstance(encoder, Currents) else (steps, *shape)
+    layers: list[Layer] = []
+    for _ in range(draw.one(1, 2, 2, 3)):
+        now = Spec([*layers, Neuron()], steps, input_shape, encoder=encoder).nodes[-1].shape
+        layers += draw.block(now)
+    model = Model.create(Spec(layers, steps, input_shape, encoder=encoder))
+    weights = {
+        name: draw.grid(array.shape, 0.5, 1.5)
+        if name.endswith("threshold")
+        else draw.grid(array.shape, -0.5, 1.25 if prod(array.shape[1:]) < 12 else 0.7)
+        for name, array in model.weights.items()
+    }
+    size = (draw.one(1, 2, 5, 33), 1 if isinstance(encoder, Currents) else steps, *shape)
+    spiking = encoder.spiking
+    inputs = draw.rng.random(size) < draw.one(0.03, 0.4) if spiking else draw.grid(size, -0.5, 1.5)
+    return Case(f"random-{seed}", model.with_weights(weights), inputs)
+
+
+class _Draw:
+    def __init__(self, seed: int) -> None:
+        self.rng = np.random.default_rng(seed)
+        self.parts = self.one(4, 10)
+
+    def one(self, *options: Any) -> Any:
+        return options[self.rng.integers(len(options))]
+
+    def grid(self, shape: Shape, low: float, high: float) -> Array:
+        return np.round(self.rng.uniform(low, high, shape) * self.parts) / self.parts
+
+    def block(self, shape: Shape) -> Sequence[Layer]:
+        """Weights (mostly), a neuron, and perhaps a pool before or after the neuron."""
+        bias = self.one(True, False)
+        if self.rng.random() < 0.15:
+            return [self.neuron()]
+        if len(shape) == 1 or min(shape[1:]) < 5 or self.rng.random() < 0.15:
+            dense = self.one(Dense, Dense, SemiOrthogonal)(self.one(1, 6, 19), bias=bias)
+            return [*([Flatten()] if len(shape) > 1 else []), dense, self.neuron()]
+        line = len(shape) == 2
+        kernel = self.one(1, 2, 3) if line else self.one(1, 2, 3, (3, 2))
+        stride, dilation = self.one((1, 1), (1, 1), (2, 1), (1, 2))
+        conv = (Conv1d if line else Conv2d)(
+            self.one(1, 4, 18), kernel, stride, self.one(0, 1, 2), dilation, bias=bias
+        )
+        if min(conv.output_shape(shape)[1:]) < 3:
+            return [conv, self.neuron()]
+        pool, neuron = self.one(MaxPool(2), MaxPool(3, 2), MaxPool(2, 1)), self.neuron()
+        return self.one([conv, neuron], [conv, neuron, pool], [conv, pool, neuron])
+
+    def neuron(self) -> Neuron:
+        return Neuron(
+            decay=self.one(1.0, 1.0, 0.9, 0.5, 0.0),
+            leak=self.one(0.0, 0.0, 1 / self.parts),
+            compare=self.one(">", ">="),
+            reset=self.one(*RESETS),
+            floor=self.one(None, None, 0.0, -0.3),
+            fire_once=self.one(False, False, True),
+        )
+
+
+def _neuron_case(compare: Any, reset: Any) -> Case:
+    """Currents from -0.25 to 1.25 in twentieths, some of which land exactly on the threshold."""
+    currents = np.arange(-5, 26) / 20
+    spec = Spec([Neuron(compare=compare, reset=reset)], 21, currents.shape)
+    return Case(f"neuron{compare}{reset}", Model.create(spec), currents[None, None])
+
+
+def _large_sums() -> Case:
+    """Large weights that cancel. Summed in float32, they lose the small ones between them."""
+    rng = np.random.default_rng(0)
+    spec = Spec([Dense(8, bias=False), Neuron()], 10, (10, 96), encoder=SpikeFrames())
+    weight = rng.integers(0, 2**11, (8, 96)) / 2**16
+    weight[:, :16], weight[:, -16:] = 100, -100
+    spikes = rng.random((4, 10, 96)) < 0.5
+    spikes[..., :16] = spikes[..., -16:] = True
+    return Case("large-sums", Model.create(spec).with_weights({"dense1.weight": weight}), spikes)

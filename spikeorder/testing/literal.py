@@ -1,0 +1,90 @@
+"""A slow transcription of the layers' equations. It shares no arithmetic with any backend."""
+
+from collections.abc import Iterator
+from itertools import product
+from typing import Any
+
+import numpy as np
+
+from spikeorder.arrays import Array
+from spikeorder.model import Model
+from spikeorder.runner import Activity
+from spikeorder.spec.layers import Conv, Dense, MaxPool, Neuron, Window
+from spikeorder.spec.network import Node
+
+UNIT = 65536
+
+
+def reference(model: Model, inputs: Array) -> Activity:
+    """Every layer's spikes and membranes, for inputs of shape (samples, steps or 1, *shape)."""
+    signal = np.round(np.asarray(inputs, float) * UNIT) / UNIT
+    if signal.shape[1] == 1 and not model.spec.encoder.spiking:
+        signal = signal.repeat(model.spec.steps, axis=1)
+    spikes, membranes = {}, {}
+    for node in model.spec.nodes:
+        layer, arrays = node.layer, model.own(node.name)
+        if isinstance(layer, Neuron):
+            signal, membranes[node.name] = _neurons(layer, arrays, signal.astype(np.float32))
+        elif isinstance(layer, Dense | Conv):
+            signal = _weighted(node, arrays, signal)
+        elif isinstance(layer, MaxPool):
+            signal = _pooled(node, signal)
+        else:
+            signal = signal.reshape(*signal.shape[:2], -1)
+        if node.name in model.spec.shapes:
+            spikes[node.name] = signal.astype(bool)
+    return Activity(spikes, membranes)
+
+
+def _neurons(neuron: Neuron, arrays: dict[str, Array], current: Array) -> tuple[Array, Array]:
+    threshold = arrays["threshold"].reshape(-1, *[1] * (current.ndim - 3))
+    spikes, trace = np.zeros(current.shape, bool), np.zeros_like(current)
+    v = np.zeros_like(current[:, 0])
+    fired, spent = np.zeros(v.shape, bool), np.zeros(v.shape, bool)
+    for t in range(current.shape[1]):
+        v = np.float32(neuron.decay) * v + current[:, t] - np.float32(neuron.leak)
+        if neuron.reset == "subtract-late":
+            v = np.where(fired, v - threshold, v)
+        if neuron.floor is not None:
+            v = np.maximum(v, np.float32(neuron.floor))
+        v[spent] = 0
+        fired = v >= threshold if neuron.compare == ">=" else v > threshold
+        spikes[:, t], trace[:, t] = fired, v
+        if neuron.reset == "zero":
+            v[fired] = 0
+        elif neuron.reset == "subtract":
+            v = np.where(fired, v - threshold, v)
+        if neuron.fire_once:
+            spent |= fired
+    return spikes, trace
+
+
+def _weighted(node: Node, arrays: dict[str, Array], signal: Array) -> Array:
+    """Weighted sums in whole numbers, which cannot round."""
+    whole = {name: np.round(a.astype(float) * UNIT).astype(np.int64) for name, a in arrays.items()}
+    x = np.round(signal.astype(float) * UNIT).astype(np.int64)
+    if isinstance(node.layer, Dense):
+        sums = x @ whole["weight"].T
+    else:
+        sums = np.zeros((*x.shape[:2], *node.shape), np.int64)
+        for out, tap, source in _taps(node.layer.window(), node):
+            sums[..., *out] += x[..., *source] @ whole["weight"][..., *tap].T
+    if "bias" in whole:
+        sums += UNIT * whole["bias"].reshape(-1, *[1] * (len(node.shape) - 1))
+    return sums / UNIT**2
+
+
+def _pooled(node: Node, signal: Array) -> Array:
+    pooled = np.full((*signal.shape[:2], *node.shape), -np.inf)
+    for out, _, source in _taps(node.layer.window(len(node.shape) - 1), node):
+        pooled[..., *out] = np.maximum(pooled[..., *out], signal[..., *source])
+    return pooled
+
+
+def _taps(window: Window, node: Node) -> Iterator[tuple[Any, Any, Any]]:
+    """(output position, place in the window, input position), for all that lie inside the input."""
+    for out, tap in product(np.ndindex(node.shape[1:]), np.ndindex(window.size)):
+        source = np.multiply(out, window.stride) + np.multiply(tap, window.dilation)
+        source -= window.padding
+        if (source >= 0).all() and (source < node.in_shape[1:]).all():
+            yield out, tap, tuple(source)

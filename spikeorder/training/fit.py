@@ -1,0 +1,114 @@
+"""`train`: from a preset or a spec and data to a trained model."""
+
+import os
+from collections.abc import Callable, Mapping
+from dataclasses import replace
+from pathlib import Path
+from time import perf_counter
+from typing import Any
+
+import numpy as np
+
+from spikeorder.arrays import Array
+from spikeorder.data.dataset import Dataset
+from spikeorder.data.labels import class_indices
+from spikeorder.encoding.samples import conform, fit_encoder
+from spikeorder.errors import DataError, SpecError, choices
+from spikeorder.files import PathLike, read_text
+from spikeorder.model import Model
+from spikeorder.sources import as_dataset
+from spikeorder.spec.network import Spec
+from spikeorder.spec.presets import PRESETS, Task
+from spikeorder.spec.toml import changed, from_toml
+from spikeorder.training.gradient import descend
+from spikeorder.training.job import Job
+
+
+def train(
+    model: str | PathLike | Spec | Model,
+    x: Any,
+    y: Any = None,
+    *,
+    seed: int = 0,
+    settings: Mapping[str, Any] | None = None,
+    progress: bool = True,
+    checkpoint: PathLike | None = None,
+    resume: bool = False,
+    device: str = "cpu",
+    on_epoch: Callable[[dict[str, float]], None] | None = None,
+    **plain_settings: Any,
+) -> Model:
+    """Train a preset, a spec or a TOML file on samples `x` and labels `y`, or on a data file.
+
+    A `Model` is trained further from its weights. `settings` change the spec, with keys such as
+    "hidden.size"; those without a dot, such as `epochs`, may be given as keywords. Progress is
+    saved to `checkpoint`, and `resume` goes on from it.
+    """
+    start = perf_counter()
+    changes = {**(settings or {}), **plain_settings}
+    if not 0 <= seed < 2**63:
+        raise SpecError(f"seed: {seed} is not allowed; give a whole number from 0 up")
+    data = as_dataset(x, y, model if isinstance(model, Model) else None, "train")
+    if data.y is None:
+        raise DataError(
+            "training needs labels: an array 'y', a column 'label', or --label to name the column "
+            "(first, last or a number, if the table has no header)"
+        )
+    if isinstance(model, Model):
+        begun = replace(model, spec=changed(model.spec, changes))
+        samples = conform(begun, data.x)
+    else:
+        begun = _untrained(model, data, changes, seed)
+        samples = conform(begun, data.x)
+        begun = fit_encoder(begun, samples)
+    job = Job(samples, _targets(begun, data), seed, progress, checkpoint, resume, device, on_epoch)
+    trained = descend(begun, job)
+    origin = {
+        "preset": model if isinstance(model, str) and model in PRESETS else None,
+        "seed": seed,
+        "samples": len(data),
+        "label_column": data.label,
+        "seconds": round(perf_counter() - start, 3),
+    }
+    return replace(trained, provenance={**trained.provenance, **origin})
+
+
+def resolve(model: str | PathLike | Spec, task: Task) -> Spec:
+    """The spec that a preset's name or a path stands for."""
+    if isinstance(model, Spec):
+        return model
+    if isinstance(model, str) and model in PRESETS:
+        return PRESETS[model](task)
+    if not isinstance(model, str | os.PathLike) or not Path(model).is_file():
+        raise SpecError(f"'{model}' is neither a spec file nor a preset; {choices(model, PRESETS)}")
+    return from_toml(read_text(model))
+
+
+def _untrained(
+    model: str | PathLike | Spec, data: Dataset, changes: Mapping[str, Any], seed: int
+) -> Model:
+    labels = np.unique(data.y)
+    if len(labels) < 2:
+        raise DataError(f"all samples have the label '{labels[0]}': one class; training needs two")
+    if labels.dtype.kind == "f" and 2 * len(labels) > len(data) and (labels % 1).any():
+        raise DataError("the labels are continuous values, not classes; choose another column")
+    shape = data.x.shape[1:] or (1,)
+    task = Task(shape, len(labels), len(data), data.x.dtype == bool)
+    spec = changed(resolve(model, task), changes)
+    if spec.readout is None:
+        raise SpecError(
+            "spec, field 'readout': missing; training needs one, such as type = \"rate\""
+        )
+    if spec.classes not in (None, len(labels)):
+        raise SpecError(f"spec, field 'classes': the data has {len(labels)}; leave the field out")
+    created = Model.create(spec.sized(spec.input_shape or shape, len(labels)), seed)
+    return replace(created, labels=labels, columns=data.columns)
+
+
+def _targets(model: Model, data: Dataset) -> Array:
+    if model.labels is None or model.spec.readout is None:
+        raise SpecError("this model has no readout, so it cannot be trained on labels")
+    targets = class_indices(model.labels, data.y)
+    if targets.min() < 0:
+        raise DataError(f"the label '{data.y[targets.argmin()]}' is not one of the model's classes")
+    return targets
