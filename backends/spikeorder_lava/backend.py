@@ -16,6 +16,7 @@ from spikeorder_lava.tap import Tap
 
 #: The values that one Lava step carries: enough to hide its fixed cost, few enough for the cache.
 STEP_VALUES = 2**20
+BUFFER_BYTES = 2**27
 
 
 class LavaRunner(Runner):
@@ -61,7 +62,7 @@ class LavaRunner(Runner):
             fits = spare >= 0 and (spare < STEP_VALUES // 16 or samples > tap.samples // 4)
             if fits and (tap.spikes, tap.membranes) == (request.spikes, request.membranes):
                 return self._buffers
-        layout = Layout(Tap(self.spec, samples, request.spikes, request.membranes))
+        layout = Layout(Tap(self.spec, samples, request.spikes, request.membranes), BUFFER_BYTES)
         self._file.truncate(0)
         self._file.truncate(layout.size)
         self._buffers, self._clock = Buffers(layout, self._file.fileno()), 0

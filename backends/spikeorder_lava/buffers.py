@@ -15,8 +15,6 @@ import numpy as np
 from spikeorder.arrays import Array, Shape
 from spikeorder_lava.tap import Tap
 
-#: A job that needs more than this is run in several windows of steps.
-BUDGET = 2**27
 JOB = np.dtype([("first_step", np.int64), ("frames", np.int64), ("restart", np.int64)])
 
 
@@ -25,6 +23,8 @@ class Layout:
     """The sizes of one graph's ports, and so of its buffers."""
 
     tap: Tap
+    #: A job that needs more bytes than this is run in several windows of steps.
+    budget: int
 
     @property
     def frame(self) -> tuple[Shape, np.dtype]:
@@ -39,7 +39,7 @@ class Layout:
 
     @property
     def steps(self) -> int:
-        return max(1, BUDGET // self.step_bytes)
+        return max(1, self.budget // self.step_bytes)
 
     @property
     def size(self) -> int:

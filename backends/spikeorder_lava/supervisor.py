@@ -24,6 +24,9 @@ class Worker:
     """A process that builds and runs Lava graphs. It inherits `descriptors`."""
 
     def __init__(self, descriptors: Sequence[int] = ()) -> None:
+        # The engine spreads its work over the cores itself.
+        environment = {"OPENBLAS_NUM_THREADS": "1"}
+        environment["PYTHONPATH"] = os.pathsep.join(filter(None, sys.path))
         self._pipe, theirs = Pipe()
         with theirs:
             arguments = map(str, (theirs.fileno(), os.getpid()))
@@ -33,7 +36,7 @@ class Worker:
                 # The caller's standard output may be JSON, which a stray print would spoil.
                 stdout=subprocess.DEVNULL,
                 pass_fds=[theirs.fileno(), *descriptors],
-                env={**os.environ, "PYTHONPATH": os.pathsep.join(filter(None, sys.path))},
+                env={**os.environ, **environment},
                 start_new_session=True,
             )
         self.close = weakref.finalize(self, _end, self.process, self._pipe, os.getpid())
@@ -80,10 +83,12 @@ def describe_exit(code: int) -> str:
 def _end(process: subprocess.Popen[bytes], pipe: Connection, owner: int) -> None:
     if os.getpid() != owner:
         return  # A fork of the caller, such as a DataLoader worker, does not own the process.
-    # On SIGTERM the worker ends and reaps its children; the group is killed in case it cannot.
+    # On SIGTERM the worker ends and reaps its children, which closes their ends of the pipe.
+    # The group is killed in case it cannot.
     process.terminate()
-    with suppress(subprocess.TimeoutExpired):
-        process.wait(GRACE_SECONDS)
+    with suppress(EOFError, OSError):
+        while process.returncode is None and pipe.poll(GRACE_SECONDS):
+            pipe.recv()
     with suppress(ProcessLookupError, PermissionError):
         os.killpg(process.pid, signal.SIGKILL)
     process.wait()

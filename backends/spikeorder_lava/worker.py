@@ -1,5 +1,6 @@
 """The worker process: runs Lava for one caller, and takes all of it down on any fault."""
 
+import gc
 import mmap
 import multiprocessing
 import os
@@ -16,6 +17,8 @@ from multiprocessing.connection import Connection, wait
 from pkgutil import resolve_name
 from types import SimpleNamespace
 from typing import Any, NoReturn
+
+import numpy as np
 
 from spikeorder_lava.compat import import_lava
 from spikeorder_lava.supervisor import POLL_SECONDS, describe_exit
@@ -40,13 +43,16 @@ class Server:
         self.pipe, self.caller, self.pid = pipe, caller, os.getpid()
         self.graph: Any = None
         # Held while a graph is being stopped, when the exit of its processes is no fault.
-        self.stopping = threading.Lock()
+        self.stopping = threading.RLock()
 
     def serve(self) -> NoReturn:
         signal.signal(signal.SIGTERM, lambda *_: self.end())
         threading.Thread(target=self.watch, daemon=True).start()
         try:
+            gc.disable()  # Imports make no garbage, and looking for it takes a tenth of their time.
             self.adapt_lava()
+            gc.freeze()
+            gc.enable()
             while True:
                 command, *arguments = self.pipe.recv()
                 getattr(self, command)(*arguments)
@@ -60,13 +66,20 @@ class Server:
         if self.graph is not None:
             with self.stopping:
                 self.graph.stop()
+            self.graph = None
+            gc.collect()
         self.graph = resolve_name(factory)(*arguments)
 
     def run(self, steps: int) -> None:
         self.graph.run(steps)
 
     def adapt_lava(self) -> None:
+        # SciPy, which Lava imports, touches these parts of NumPy and so loads them for nothing.
+        unused = dict.fromkeys(("f2py", "testing"))
+        vars(np).update(unused)
         import_lava()
+        for name in unused:
+            delattr(np, name)
         from lava.magma.runtime import runtime
         from lava.magma.runtime.message_infrastructure import multiprocessing as infrastructure
 
@@ -94,13 +107,14 @@ class Server:
         """End everything when the caller, or one of Lava's processes, is gone."""
         while os.getppid() == self.caller:
             time.sleep(POLL_SECONDS)
-            with self.stopping:
+            if self.stopping.acquire(blocking=False):
                 for child in self.children():
                     if wait([child.sentinel], 0):
                         multiprocessing.Process.join(child)
                         self.end(
                             f"a Lava process (pid {child.pid}) {describe_exit(child.exitcode)}"
                         )
+                self.stopping.release()
         self.end()
 
     def children(self) -> list[Any]:
@@ -115,10 +129,14 @@ class Server:
         with suppress(OSError):
             if failure:
                 self.pipe.send(failure)
-        for child in self.children() if os.getpid() == self.pid else ():
-            with suppress(OSError, ValueError):
-                child.kill()
-                os.waitpid(child.pid, 0)
+        if os.getpid() == self.pid:
+            self.stopping.acquire(timeout=POLL_SECONDS)
+            for child in self.children():
+                with suppress(OSError, ValueError):
+                    child.kill()
+            with suppress(ChildProcessError):
+                while os.wait():
+                    pass
         os._exit(1)
 
 

@@ -6,11 +6,13 @@ from typing import Any
 import numpy as np
 import torch
 from torch import Tensor
+from torch._C._autograd import _get_current_graph_task_keep_graph
 
 from spikeorder.arrays import Array
 from spikeorder.kernels.equations import Rule
-from spikeorder.kernels.scan import SURROGATES, at_rest, scan, scan_backward
+from spikeorder.kernels.scan import at_rest, scan, scan_backward
 from spikeorder.kernels.threads import shares, spread
+from spikeorder_norse import recycling
 from spikeorder_norse.cell import NeuronCell
 
 #: Below this many values, a second thread costs more than it saves.
@@ -28,8 +30,8 @@ class FusedScan(torch.autograd.Function):
         threshold[:] = cell.threshold.numpy()
         threshold = threshold.reshape(size)
         drive, state = _rows(current), at_rest(size)
-        spikes = np.empty((steps, size), np.float32)
-        trace = np.empty((steps if ctx.needs_input_grad[0] else 0, size), np.float32)
+        spikes = recycling.empty(steps, size)
+        trace = recycling.empty(steps if ctx.needs_input_grad[0] else 0, size)
         parts = shares(size, THREAD_VALUES // steps)
         spread(lambda p: scan(drive, threshold, rule, state, spikes, trace, p.start, p.stop), parts)
         # Saved as a tensor, so that torch frees it after the backward pass.
@@ -44,9 +46,12 @@ class FusedScan(torch.autograd.Function):
         threshold, rule, p, parts, shape = ctx.job
         trace = ctx.saved_tensors[0].numpy()
         pull = _rows(upstream) if ctx.alive is None else _rows(upstream) * ctx.alive
-        result = np.empty((shape[0], len(threshold)), np.float32)
-        job = (pull, trace, threshold, rule, SURROGATES.index(p.surrogate), np.float32(p.sharpness))
-        spread(lambda part: scan_backward(*job, result, part.start, part.stop), parts)
+        # The pass is bound by memory traffic, so the gradient overwrites the trace if it can.
+        spent = shape[0] == len(trace) and not _get_current_graph_task_keep_graph()
+        result = trace if spent else recycling.empty(shape[0], len(threshold))
+        backward = scan_backward(p.surrogate)
+        job = (pull, trace, threshold, rule, np.float32(p.sharpness), result)
+        spread(lambda part: backward(*job, part.start, part.stop), parts)
         return torch.from_numpy(result.reshape(shape)), None, None, None
 
 

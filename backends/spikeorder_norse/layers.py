@@ -87,9 +87,6 @@ class Weights(nn.Module):
         if not isinstance(self.layer, Conv):
             return functional.linear(x, weight, bias)
         window = self.layer.window()
-        if x.ndim == 4 and self.training:
-            # With maps innermost, torch convolves and pools about twice as fast.
-            x, weight = (each.to(memory_format=torch.channels_last) for each in (x, weight))
         convolve = functional.conv1d if self.layer.axes == 1 else functional.conv2d
         return convolve(x, weight, bias, window.stride, window.padding, window.dilation)
 

@@ -2,6 +2,8 @@
 
 from typing import Any
 
+from lava.magma.core.process.process import ProcessServer
+from lava.magma.core.process.variable import VarServer
 from lava.magma.core.run_conditions import RunSteps
 from lava.magma.core.run_configs import Loihi2SimCfg
 
@@ -26,6 +28,9 @@ class Graph:
 
     def stop(self) -> None:
         self.head.stop()
+        # Lava lists every process ever made, which would keep their buffers alive.
+        ProcessServer().reset_server()
+        VarServer().reset_server()
 
 
 def network_graph(model: Model, layout: Layout, descriptor: int) -> Graph:
