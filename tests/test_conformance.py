@@ -23,6 +23,13 @@ def test_backend_matches_the_literal_equations(backend, options):
     assert all(assert_conforms(backend, case, **options) for case in CASES)
 
 
+def test_native_before_numba_has_loaded(monkeypatch):
+    monkeypatch.setattr("spikeorder.kernels.scan.numba_loaded", lambda: False)
+    monkeypatch.setattr("spikeorder.kernels.scan.Scanner.NUMPY_VALUES", np.inf)
+    monkeypatch.setattr("spikeorder.kernels.scan.scan", None)
+    assert all(assert_conforms("native", case) for case in CASES)
+
+
 @pytest.mark.parametrize("case", LAVA_CASES, ids=str)
 def test_lava_matches_the_literal_equations(case):
     assert assert_conforms("lava", case)
@@ -65,7 +72,7 @@ def test_the_suite_catches_a_faulty_backend(fault, monkeypatch):
 @pytest.mark.parametrize("backend", ["native", "norse", "lava"])
 def test_spikes_do_not_depend_on_the_batch(backend, trained, digits, monkeypatch):
     monkeypatch.setattr("spikeorder_lava.backend.STEP_VALUES", 2**15)
-    monkeypatch.setattr("spikeorder_lava.buffers.BUDGET", 2**17)
+    monkeypatch.setattr("spikeorder_lava.backend.BUFFER_BYTES", 2**17)
     inputs = so.encode(trained, digits[1].x)
     truth = reference(trained, inputs).spikes
     with so.lower(trained, backend) as runner:
