@@ -13,7 +13,7 @@ from spikeorder.arrays import FLOAT64_EXACT, Array, Shape, largest_sum, snap
 from spikeorder.errors import SpecError, choices
 from spikeorder.spec.layers import Neuron, SemiOrthogonal, Synapse
 from spikeorder.spec.network import Node, Spec
-from spikeorder.spec.readouts import OrderReadout
+from spikeorder.spec.readouts import ReadsOrder
 
 
 @dataclass(frozen=True, eq=False, repr=False)
@@ -52,10 +52,15 @@ class Model:
         }
         for node in spec.nodes:
             weights |= {f"{node.name}.{k}": v for k, v in _starting_arrays(node, rng).items()}
-        synapses = [node.name for node in spec.nodes if isinstance(node.layer, Synapse)]
-        if isinstance(spec.readout, OrderReadout) and synapses:
+        synapses = [node for node in spec.nodes if isinstance(node.layer, Synapse)]
+        if isinstance(spec.readout, ReadsOrder) and synapses and synapses[-1].takes_spikes:
             # A silent neuron has no place in the order, so each starts out firing mid-way.
-            weights.get(f"{synapses[-1]}.bias", np.empty(0)).fill(3 / spec.steps)
+            weights.get(f"{synapses[-1].name}.bias", np.empty(0)).fill(3 / spec.steps)
+        if "readout.noise" in weights:
+            weights["readout.noise"] = rng.gumbel(size=weights["readout.noise"].shape)
+        if "readout.embedding" in weights:
+            shape = weights["readout.embedding"].shape
+            weights["readout.embedding"] = rng.standard_normal(shape) / sqrt(shape[1])
         return cls(spec, weights)
 
     def with_weights(self, weights: Mapping[str, Array]) -> Model:
@@ -100,10 +105,12 @@ class Model:
 def _starting_arrays(node: Node, rng: np.random.Generator) -> dict[str, Array]:
     layer = node.layer
     if isinstance(layer, Neuron):
-        return {"threshold": np.full(node.shape[0], layer.threshold)}
+        return {"threshold": layer.threshold + layer.threshold_step * np.arange(node.shape[0])}
     if not isinstance(layer, Synapse):
         return {}
     shape = layer.matrix_shape(node.in_shape)
+    if getattr(layer, "size", None) == "inputs":
+        return {"weight": getattr(layer, "gain", 1) * np.eye(shape[0])}
     noise = rng.standard_normal(shape, dtype=np.float32)
     if isinstance(layer, SemiOrthogonal):
         left, _, right = np.linalg.svd(noise.astype(np.float64), full_matrices=False)

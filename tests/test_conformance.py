@@ -89,7 +89,7 @@ def test_a_strangers_backend_is_found_and_conforms(tmp_path):
 import spikeorder as so
 from spikeorder.testing import assert_conforms, cases
 assert "plain" in so.backends()
-print(sum(assert_conforms("plain", case) for case in cases(200)))
+print(sum(assert_conforms("plain", case) for case in cases(300)))
 so.lower(so.Model.create(so.Spec([so.Conv1d(2, 3), so.Neuron()], 4, (1, 9))), "plain")
 """
     env = {**os.environ, "PYTHONPATH": wheel}

@@ -7,18 +7,13 @@ from torch import Tensor, nn
 from torch.nn import functional
 from torch.nn.utils import parametrizations
 
-from spikeorder.arrays import GRID
 from spikeorder.kernels.equations import Rule
 from spikeorder.model import Model
-from spikeorder.spec.layers import Conv, Neuron, SemiOrthogonal, Synapse
+from spikeorder.spec.layers import Cayley, Conv, Neuron, SemiOrthogonal, Synapse
 from spikeorder.spec.network import Node
 from spikeorder_norse.cell import NeuronCell, NeuronParameters, NeuronState
+from spikeorder_norse.exact import on_grid, summed
 from spikeorder_norse.fused import FusedScan
-
-
-def on_grid(values: Tensor) -> Tensor:
-    """Round to the grid on the way forward; gradients pass straight through."""
-    return torch.round(values.detach() * GRID) / GRID + (values - values.detach())
 
 
 class Neurons(nn.Module):
@@ -27,13 +22,14 @@ class Neurons(nn.Module):
     def __init__(self, model: Model, node: Node, fused: bool) -> None:
         super().__init__()
         training = model.spec.training
-        threshold = torch.tensor(model.own(node.name)["threshold"])
+        arrays = {name: torch.tensor(array) for name, array in model.own(node.name).items()}
         self.cell = NeuronCell(
-            threshold.reshape(-1, *[1] * (len(node.shape) - 1)),
+            arrays["threshold"].reshape(-1, *[1] * (len(node.shape) - 1)),
             NeuronParameters(node.layer, training.surrogate, training.sharpness),
+            arrays.get("recurrent"),
         )
         self.rule = Rule.of(node.layer)
-        self.fused = fused
+        self.fused = fused and not node.layer.coupled
 
     def forward(self, current: Tensor, steps: int | None = None) -> Tensor:
         """Spikes from rest. A current with one step is held for `steps`."""
@@ -53,7 +49,8 @@ class Neurons(nn.Module):
         return states
 
     def arrays(self) -> dict[str, Tensor]:
-        return {"threshold": self.cell.threshold.flatten()}
+        recurrent = {} if self.cell.recurrent is None else {"recurrent": self.cell.recurrent}
+        return {"threshold": self.cell.threshold.flatten(), **recurrent}
 
 
 class Weights(nn.Module):
@@ -70,15 +67,9 @@ class Weights(nn.Module):
         return self.weight
 
     def forward(self, signal: Tensor) -> Tensor:
-        operands = [signal.flatten(0, 1), *map(on_grid, self.arrays().values())]
-        if self.training:
-            sums = self._sum(*(operand.float() for operand in operands))
-        else:
-            # Apple's GPUs have no float64, and cuDNN may choose an FFT, which is not exact.
-            device = "cpu" if signal.device.type == "mps" else signal.device
-            with torch.backends.cudnn.flags(enabled=False):
-                sums = self._sum(*(operand.to(device).double() for operand in operands))
-        return sums.float().to(signal.device).unflatten(0, signal.shape[:2])
+        weights = map(on_grid, self.arrays().values())
+        sums = summed(self._sum, not self.training, signal.flatten(0, 1), *weights)
+        return sums.unflatten(0, signal.shape[:2])
 
     def arrays(self) -> dict[str, Tensor]:
         return {"weight": self.matrix()} | ({} if self.bias is None else {"bias": self.bias})
@@ -104,7 +95,8 @@ class OrthogonalWeights(Weights):
         # torch completes the basis at random; that must not depend on the caller's seed, or use it.
         with torch.random.fork_rng(devices=[]):
             torch.default_generator.manual_seed(0)
-            parametrizations.orthogonal(self)
+            cayley = isinstance(self.layer, Cayley)
+            parametrizations.orthogonal(self, orthogonal_map="cayley" if cayley else None)
         self.register_buffer("start", self.weight.detach().clone())
 
     def matrix(self) -> Tensor:

@@ -10,7 +10,8 @@ from spikeorder.arrays import Array
 from spikeorder.errors import DataError
 from spikeorder.model import Model
 from spikeorder.readout import class_scores
-from spikeorder_norse.layers import Neurons, make_layer, on_grid
+from spikeorder_norse.exact import on_grid
+from spikeorder_norse.layers import Neurons, make_layer
 
 
 class Network(nn.Module):
@@ -30,7 +31,7 @@ class Network(nn.Module):
         )
         self.readout = nn.ParameterDict(
             {
-                name: nn.Parameter(torch.tensor(array), requires_grad=name in ("weight", "bias"))
+                name: nn.Parameter(torch.tensor(array), requires_grad=name != "noise")
                 for name, array in model.own("readout").items()
             }
         )

@@ -23,12 +23,15 @@ class NorseTrainer:
         self.network = Network(model).to(device)
         named = [(n, p) for n, p in self.network.named_parameters() if p.requires_grad]
         self.parameters = [parameter for _, parameter in named]
+        self.recurrent = [p for n, p in named if n.endswith(".recurrent")]
         # Decay would break torch's orthogonal map, and has no place on a bias.
         groups: list[dict[str, Any]] = [
             {"params": [p for n, p in named if n.endswith(".weight")]},
             {"params": [p for n, p in named if not n.endswith(".weight")], "weight_decay": 0.0},
         ]
-        self.optimizer = torch.optim.AdamW(groups, weight_decay=self.settings.weight_decay)
+        self.optimizer = torch.optim.AdamW(
+            groups, weight_decay=self.settings.weight_decay, fused=True
+        )
 
     def step(self, inputs: Spikes, targets: Array, learning_rate: float) -> float:
         scores = self.network(torch.as_tensor(np.asarray(inputs), device=self.device))
@@ -37,6 +40,8 @@ class NorseTrainer:
             torch.as_tensor(targets, device=self.device),
             label_smoothing=self.settings.label_smoothing,
         )
+        excitation = sum(weight.relu().sum() for weight in self.recurrent)
+        loss = loss + self.settings.excitation_penalty * excitation
         self.optimizer.zero_grad()
         loss.backward()
         torch.nn.utils.clip_grad_norm_(self.parameters, MAX_GRADIENT_NORM)

@@ -2,7 +2,7 @@
 
 import json
 import warnings
-from collections.abc import Callable, Iterable, Iterator, Mapping
+from collections.abc import Callable, Iterable, Iterator, Mapping, Sequence
 from pathlib import Path
 from typing import Any
 
@@ -31,6 +31,14 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
     return label_option(ignore(command))
 
 
+def cluster_options(command: Callable[..., Any]) -> Callable[..., Any]:
+    scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
+    workers = click.option(
+        "--workers", type=click.IntRange(0), default=0, help="Local workers. [default: one a core]"
+    )
+    return workers(scheduler(command))
+
+
 class Commands(click.Group):
     """Turns a user's mistake into one message and exit status 2."""
 
@@ -49,15 +57,16 @@ class Commands(click.Group):
             ctx.exit(130)
 
 
-def parse_settings(pairs: Iterable[str]) -> dict[str, Any]:
+def parse_settings(pairs: Iterable[str], lists: bool = False) -> dict[str, Any]:
     from spikeorder.spec.toml import parse_value
 
     settings = {}
     for pair in pairs:
         key, equals, value = pair.partition("=")
         if not equals:
-            raise SpecError(f"--set {pair}: write it as KEY=VALUE")
-        settings[key.strip()] = parse_value(value.strip())
+            raise SpecError(f"setting '{pair}': write it as KEY=VALUE")
+        values = [parse_value(each.strip()) for each in (value.split(",") if lists else [value])]
+        settings[key.strip()] = values if lists else values[0]
     return settings
 
 
@@ -84,8 +93,18 @@ def _lines(facts: Mapping[str, Any], indent: str) -> Iterator[str]:
         if isinstance(value, Mapping) and not indent:
             yield key.replace("_", " ")
             yield from _lines(value, "  ")
+        elif isinstance(value, list) and isinstance(value[0], Mapping):
+            yield from _table(value)
         else:
             yield f"{indent}{key if indent else key.replace('_', ' '):{width}}  {_text(value)}"
+
+
+def _table(rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:
+    names = list(dict.fromkeys(name for row in rows for name in row))
+    cells = [names, *(["" if row.get(n) is None else _text(row[n]) for n in names] for row in rows)]
+    widths = [max(map(len, column)) for column in zip(*cells, strict=True)]
+    for line in cells:
+        yield "  ".join(map(str.ljust, line, widths)).rstrip()
 
 
 def _text(value: Any) -> str:

@@ -62,7 +62,7 @@ def train(
 ) -> None:
     """Train MODEL on DATA. MODEL is a preset, a TOML spec, or a saved model to train further.
 
-    Presets: order-dense, lif-dense, lif-conv. --backend runs the test.
+    Presets: order, order-literal, order-dense, lif-dense, lif-conv. --backend runs the test.
     """
     from spikeorder.backend import get_backend
     from spikeorder.files import existing

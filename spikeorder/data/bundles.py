@@ -12,6 +12,7 @@ import numpy as np
 from spikeorder.data.dataset import Dataset
 from spikeorder.data.table import fold
 from spikeorder.errors import DataError, FileError, SpikeorderError, choices
+from spikeorder.files import PathLike, atomic
 
 SAMPLE_NAMES = ("x", "data", "images", "features")
 LABEL_NAMES = ("y", "label", "labels", "target", "targets")
@@ -70,3 +71,11 @@ def pick(
         return None
     found = ", ".join(list(arrays)[:20]) or "nothing"
     raise DataError(f"{path}: no array 'x' (or 'x_train' and 'x_test'); the file holds: {found}")
+
+
+def write_parts(path: PathLike, fitting: Dataset, held: Dataset) -> None:
+    """One .npz file with a training part and a test part."""
+    if Path(path).suffix.lower() != ".npz":
+        raise FileError(f"{path}: the name must end in .npz")
+    with atomic(path) as draft, draft.open("wb") as file:
+        np.savez(file, x_train=fitting.x, y_train=fitting.y, x_test=held.x, y_test=held.y)

@@ -7,13 +7,16 @@ import numpy as np
 from spikeorder.arrays import Array, snap
 from spikeorder.runner import even_slices
 from spikeorder.spec.encoders import Currents, Images, colours_last, maps_first
+from spikeorder.spec.network import Spec
 
 #: Normalised values are kept within this, so that one outlier cannot drown a sample.
 CLIP = 8.0
 
 
-def fit(encoder: Currents, x: Array) -> dict[str, Array]:
+def fit(spec: Spec, x: Array) -> dict[str, Array]:
     """The offset and scale that bring the training values to about unit size."""
+    encoder = spec.encoder
+    assert isinstance(encoder, Currents)
     if encoder.normalize == "none":
         return {}
     axes = 0 if encoder.normalize == "features" else None
@@ -30,13 +33,13 @@ def fit(encoder: Currents, x: Array) -> dict[str, Array]:
     return {"offset": np.atleast_1d(offset), "scale": scale}
 
 
-def encode(encoder: Currents, arrays: Mapping[str, Array], x: Array) -> Array:
+def encode(spec: Spec, arrays: Mapping[str, Array], x: Array) -> Array:
     values = x.astype(np.float64)
     if arrays:
         values -= arrays["offset"]
         values *= arrays["scale"]
         np.clip(values, -CLIP, CLIP, out=values)
-    if isinstance(encoder, Images):
+    if isinstance(spec.encoder, Images):
         values = np.moveaxis(values, -1, 1) if colours_last(x.shape[1:]) else values
         values = values.reshape(len(x), *maps_first(x.shape[1:]))
     return snap(values)[:, None]

@@ -1,18 +1,19 @@
 """Checks a model's samples, and hands them to its encoder."""
 
 from math import prod
+from types import ModuleType
 from typing import Any
 
-import numpy as np
-
-from spikeorder.arrays import Array, snap
+from spikeorder.arrays import Array
 from spikeorder.data.dataset import as_samples, require_finite
-from spikeorder.encoding import currents
+from spikeorder.encoding import calibrated, currents, frames
 from spikeorder.errors import DataError
 from spikeorder.model import Model
-from spikeorder.runner import as_spikes
-from spikeorder.spec.encoders import Currents, SpikeFrames
+from spikeorder.spec.encoders import Calibrated, Currents, Frames
 from spikeorder.spikes import Spikes
+
+#: Each has `fit(spec, x)`, which gives its arrays, and `encode(spec, arrays, x)`.
+MODULES = {Currents: currents, Calibrated: calibrated, Frames: frames}
 
 
 def encode(model: Model, x: Any) -> Spikes:
@@ -22,17 +23,17 @@ def encode(model: Model, x: Any) -> Spikes:
 
 def encode_checked(model: Model, x: Array) -> Spikes:
     """`encode`, for samples that `conform` has passed."""
-    encoder = model.spec.encoder
-    if isinstance(encoder, Currents):
-        return currents.encode(encoder, model.own("encoder"), x)
-    return as_spikes(x) if isinstance(encoder, SpikeFrames) else snap(x.astype(np.float64))
+    return _module(model).encode(model.spec, model.own("encoder"), x)
 
 
-def fit_encoder(model: Model, x: Array) -> Model:
+def fit_encoder(model: Model, x: Any) -> Model:
     """The model with its encoder fitted to training samples."""
-    encoder = model.spec.encoder
-    arrays = currents.fit(encoder, x) if isinstance(encoder, Currents) else {}
+    arrays = _module(model).fit(model.spec, conform(model, x))
     return model.with_weights({f"encoder.{name}": array for name, array in arrays.items()})
+
+
+def _module(model: Model) -> ModuleType:
+    return next(module for kind, module in MODULES.items() if isinstance(model.spec.encoder, kind))
 
 
 def conform(model: Model, x: Any) -> Array:

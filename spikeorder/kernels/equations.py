@@ -1,14 +1,15 @@
 """The neuron's arithmetic, on NumPy, torch and numba values alike."""
 
-from typing import NamedTuple
+from typing import NamedTuple, get_args
 
 import numpy as np
 
-from spikeorder.arrays import Tensor
+from spikeorder.arrays import Array, Tensor
 from spikeorder.kernels.jit import inline
-from spikeorder.spec.layers import Neuron
+from spikeorder.spec.layers import Inhibition, Neuron
 
 ZERO, ONE = np.float32(0), np.float32(1)
+FREE, DELAY, RESET, SILENCE = range(4)
 
 
 class Rule(NamedTuple):
@@ -21,6 +22,7 @@ class Rule(NamedTuple):
     to_zero: bool
     subtract_late: bool
     once: bool
+    inhibition: int
 
     @classmethod
     def of(cls, neuron: Neuron) -> "Rule":
@@ -32,6 +34,7 @@ class Rule(NamedTuple):
             to_zero=neuron.reset == "zero",
             subtract_late=neuron.reset == "subtract-late",
             once=neuron.fire_once,
+            inhibition=get_args(Inhibition).index(neuron.inhibition),
         )
 
 
@@ -50,7 +53,7 @@ def charge(
         u = u - last * threshold
     if rule.floor > -np.inf:
         u = np.maximum(u, rule.floor)
-    return u * alive if rule.once else u
+    return u * alive if rule.once or rule.inhibition == SILENCE else u
 
 
 @inline
@@ -63,3 +66,23 @@ def reset(u: Tensor, spike: Tensor, threshold: Tensor, rule: Rule) -> Tensor:
     if rule.to_zero:
         return u * (ONE - spike)
     return u if rule.subtract_late else u - spike * threshold
+
+
+@inline
+def compete(u: Array, v: Array, fired: Array, alive: Array, threshold: Array, rule: Rule) -> bool:
+    """Fire, inhibit and reset the maps at one position, from their potentials `u`.
+
+    Returns whether any of them fired.
+    """
+    winner = -1
+    for m in range(len(u)):
+        if crosses(u[m], threshold[m], rule) and (winner < 0 or u[m] > u[winner]):
+            winner = m
+    cleared = winner >= 0 and rule.inhibition >= RESET
+    for m in range(len(u)):
+        fires = crosses(u[m], threshold[m], rule) if rule.inhibition == FREE else m == winner
+        fired[m] = ONE if fires else ZERO
+        v[m] = ZERO if cleared and not fires else reset(u[m], fired[m], threshold[m], rule)
+        if (fires and rule.once) or (cleared and rule.inhibition == SILENCE):
+            alive[m] = ZERO
+    return winner >= 0

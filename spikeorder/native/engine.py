@@ -10,7 +10,7 @@ from threadpoolctl import ThreadpoolController
 from spikeorder.arrays import Array
 from spikeorder.kernels.threads import shares, spread
 from spikeorder.model import Model
-from spikeorder.native.stages import Pass, make_stages
+from spikeorder.native.stages import Pass, make_stage
 from spikeorder.runner import Activity, Request, even_slices, values_per_step
 from spikeorder.spec.layers import Neuron
 from spikeorder.spikes import Spikes
@@ -26,7 +26,7 @@ class Engine:
     """A network and, between calls that ask for it, the state of its neurons."""
 
     def __init__(self, model: Model) -> None:
-        self.stages = make_stages(model)
+        self.stages = [make_stage(model, node) for node in model.spec.nodes]
         self.values = values_per_step(model.spec)
         # Layers before the first neuron see a held input only once.
         self.front = next(n for n, s in enumerate(self.stages) if isinstance(s.node.layer, Neuron))

@@ -10,7 +10,8 @@ from typing import Any
 
 import numpy as np
 
-from spikeorder.arrays import FLOAT32_EXACT, Array, Shape, largest_sum
+from spikeorder.arrays import FLOAT32_EXACT, Array, Shape, largest_sum, snap
+from spikeorder.kernels.coupled import scan_coupled
 from spikeorder.kernels.equations import Rule
 from spikeorder.kernels.scan import at_rest, scan_all
 from spikeorder.kernels.windows import convolve, max_pool, reach
@@ -102,14 +103,42 @@ class NeuronStage(Stage):
         return spikes.reshape(steps, samples, *self.node.shape)
 
 
-def make_stages(model: Model) -> list[Stage]:
-    kinds = {Dense: DenseStage, Conv: ConvStage, MaxPool: PoolStage, Neuron: NeuronStage}
-    return [
-        next((stage for kind, stage in kinds.items() if isinstance(node.layer, kind)), Stage)(
-            model, node
+class CoupledStage(Stage):
+    """Neurons with inhibition or recurrence. Its kernel takes the maps last."""
+
+    def __init__(self, model: Model, node: Node) -> None:
+        super().__init__(model, node)
+        arrays = model.own(node.name)
+        self.rule, self.threshold = Rule.of(node.layer), arrays["threshold"]
+        self.fan_out = snap(arrays.get("recurrent", np.empty((0, 0)))).T.copy()
+
+    def __call__(self, signal: Array, run: Pass) -> Array:
+        name, steps = self.node.name, run.request.steps
+        maps_last = np.ascontiguousarray(np.moveaxis(signal, 2, -1), np.float32)
+        current = maps_last.reshape(len(signal), -1, len(self.threshold))
+        if name not in run.state:
+            run.state[name] = at_rest(*current.shape[1:])
+        spikes = np.empty((steps, *current.shape[1:]), bool)
+        traced = steps if name in run.request.membranes else 0
+        trace = np.empty((traced, *current.shape[1:]), np.float32)
+        scan_coupled(
+            current, self.threshold, self.rule, self.fan_out, run.state[name], spikes, trace
         )
-        for node in model.spec.nodes
-    ]
+
+        def maps_first(values: Array) -> Array:
+            return np.moveaxis(values.reshape(steps, *maps_last.shape[1:]), -1, 2)
+
+        if traced:
+            run.membranes[name] = maps_first(trace)
+        return maps_first(spikes)
+
+
+def make_stage(model: Model, node: Node) -> Stage:
+    if isinstance(node.layer, Neuron):
+        return (CoupledStage if node.layer.coupled else NeuronStage)(model, node)
+    kinds = {Dense: DenseStage, Conv: ConvStage, MaxPool: PoolStage}
+    found = (stage for kind, stage in kinds.items() if isinstance(node.layer, kind))
+    return next(found, Stage)(model, node)
 
 
 def exact_weights(model: Model, node: Node) -> tuple[Array, Array]:

@@ -1,6 +1,5 @@
 """Features that depend on the order of first-spike times and on nothing else."""
 
-import numpy as np
 from array_api_compat import array_namespace
 
 from spikeorder.arrays import Tensor
@@ -20,5 +19,17 @@ def earlier(gap: Tensor) -> Tensor:
 
 def pairwise(times: Tensor) -> Tensor:
     """For each pair i < j: 1 if i fired first, -1 if j did, and 0 for a tie."""
-    first, second = np.triu_indices(times.shape[1], 1)
-    return earlier(times[:, second] - times[:, first])
+    xp = array_namespace(times)
+    gaps = [times[:, i + 1 :] - times[:, i : i + 1] for i in range(times.shape[1] - 1)]
+    return earlier(xp.concat(gaps, axis=1))
+
+
+def hierarchy(times: Tensor, depth: int) -> Tensor:
+    """For each k up to `depth`, and each neuron: 1 if it is among the first k, else -1.
+
+    Neurons that tie across that line get 0, or the side of their mean rank.
+    """
+    xp = array_namespace(times)
+    neurons = times.shape[1]
+    rank = (xp.sum(earlier(times[:, :, None] - times[:, None, :]), axis=2) + neurons - 1) / 2
+    return xp.concat([earlier(k + 0.5 - rank) for k in range(min(depth, neurons - 1))], axis=1)

@@ -1,7 +1,9 @@
 """Encoders: how one sample becomes the network's input. `spikeorder.encode` carries them out."""
 
 from dataclasses import dataclass
-from typing import ClassVar, Literal
+from typing import Annotated, ClassVar, Literal
+
+from annotated_types import Ge, Le
 
 from spikeorder.arrays import Shape
 from spikeorder.spec.parts import FieldError, Part
@@ -50,6 +52,20 @@ class Images(Currents):
 
 
 @dataclass(frozen=True)
+class Calibrated(Encoder):
+    """Each value is a held current, by one increasing map that all inputs share.
+
+    Training fits the map, through `knots` quantiles, so that first spikes spread over the steps.
+    """
+
+    kind = "calibrated"
+    knots: Annotated[int, Ge(2), Le(4096)] = 65
+
+    def weight_shapes(self, shape: Shape) -> dict[str, Shape]:
+        return {"values": (self.knots,), "currents": (self.knots + 2,)}
+
+
+@dataclass(frozen=True)
 class Frames(Encoder):
     """Samples are (steps, *shape) already: one frame of currents for each step."""
 
@@ -84,4 +100,4 @@ def maps_first(shape: Shape) -> Shape:
     return shape if len(shape) >= 3 else (1, *shape)
 
 
-ENCODERS: tuple[type[Encoder], ...] = (Currents, Images, Frames, SpikeFrames)
+ENCODERS: tuple[type[Encoder], ...] = (Currents, Images, Calibrated, Frames, SpikeFrames)

@@ -10,6 +10,7 @@ from spikeorder.arrays import Shape
 from spikeorder.spec.parts import Count, FieldError, NonNegative, Part, Positive, Share, Whole
 
 Extent = Count | tuple[Count, Count]
+Inhibition = Literal["none", "delay", "reset", "silence"]
 
 
 @dataclass(frozen=True)
@@ -30,6 +31,7 @@ class Layer(Part):
 class Neuron(Layer):
     """One spiking neuron for each input. In float32, and in this order:
 
+        input = input + recurrent @ last step's spikes     (if `recurrent`)
         u = decay * v + input - leak
         u = u - threshold * last step's spike     (reset "subtract-late")
         u = max(u, floor)
@@ -37,7 +39,11 @@ class Neuron(Layer):
         v = 0, or u - threshold, where it fired   (reset "zero", "subtract"); else u
 
     With `fire_once`, u stays 0 after the first spike. The model holds a threshold for each map
-    (for each neuron of a vector); `threshold` is their starting value.
+    (for each neuron of a vector); they start at `threshold`, each `threshold_step` above the last.
+
+    With `inhibition`, of the maps that cross at one position (or of a whole vector), only the
+    highest potential fires; a tie goes to the first. The others keep their potential ("delay"),
+    lose it ("reset"), or, like the winner, stay at 0 for the rest of the sample ("silence").
     """
 
     kind = stem = "neuron"
@@ -48,9 +54,19 @@ class Neuron(Layer):
     reset: Literal["zero", "subtract", "subtract-late"] = "zero"
     floor: Annotated[float, Ge(-1e9), Le(0)] | None = None
     fire_once: bool = False
+    threshold_step: NonNegative = 0.0
+    inhibition: Inhibition = "none"
+    recurrent: bool = False
+
+    @property
+    def coupled(self) -> bool:
+        """Whether the neurons act on each other."""
+        return self.recurrent or self.inhibition != "none"
 
     def weight_shapes(self, shape: Shape) -> dict[str, Shape]:
-        return {"threshold": shape[:1]}
+        if self.recurrent and len(shape) != 1:
+            raise FieldError("recurrent", f"needs a vector but gets {shape}; put a flatten first")
+        return {"threshold": shape[:1]} | ({"recurrent": 2 * shape} if self.recurrent else {})
 
 
 @dataclass(frozen=True)
@@ -69,17 +85,21 @@ class Synapse(Layer):
 
 @dataclass(frozen=True)
 class Dense(Synapse):
-    """current = weight @ input + bias. A `size` of "classes" is filled in from the labels."""
+    """current = weight @ input + bias.
+
+    A `size` of "classes" is filled in from the labels. One of "inputs" makes a square layer that
+    starts as the identity.
+    """
 
     kind = stem = "dense"
-    size: Count | Literal["classes"]
+    size: Count | Literal["classes", "inputs"]
 
     def output_shape(self, shape: Shape) -> Shape:
         if self.size == "classes":
             raise FieldError("size", "the classes are not known; train the spec, or give a number")
         if len(shape) != 1:
             raise FieldError("type", f"needs a vector but gets {shape}; put a flatten layer first")
-        return (self.size,)
+        return shape if self.size == "inputs" else (self.size,)
 
     def matrix_shape(self, shape: Shape) -> Shape:
         return (*self.output_shape(shape), *shape)
@@ -91,6 +111,15 @@ class SemiOrthogonal(Dense):
 
     kind = "semi-orthogonal"
     gain: Positive = 1.0
+
+
+@dataclass(frozen=True)
+class Cayley(SemiOrthogonal):
+    """A rotation, (I + S)^-1 (I - S), of which training learns the skew-symmetric S."""
+
+    kind = "cayley"
+    size: Literal["inputs"] = "inputs"
+    bias: bool = field(default=False, kw_only=True)
 
 
 @dataclass(frozen=True)
@@ -212,4 +241,13 @@ def _per_axis(layer: Layer, name: str, axes: int) -> Shape:
     return tuple(value)
 
 
-LAYERS: tuple[type[Layer], ...] = (Dense, SemiOrthogonal, Conv1d, Conv2d, MaxPool, Flatten, Neuron)
+LAYERS: tuple[type[Layer], ...] = (
+    Dense,
+    SemiOrthogonal,
+    Cayley,
+    Conv1d,
+    Conv2d,
+    MaxPool,
+    Flatten,
+    Neuron,
+)

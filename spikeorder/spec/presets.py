@@ -1,101 +1,38 @@
 """Ready-made specs that take their sizes from the data."""
 
-from collections.abc import Callable
-from dataclasses import dataclass
-from math import ceil
+from collections.abc import Callable, Mapping
+from inspect import signature
+from typing import Any, get_args
 
-from spikeorder.arrays import Shape
-from spikeorder.spec.encoders import Currents, Encoder, Frames, Images, SpikeFrames
-from spikeorder.spec.layers import (
-    Conv1d,
-    Conv2d,
-    Dense,
-    Flatten,
-    Layer,
-    MaxPool,
-    Neuron,
-    SemiOrthogonal,
-)
+from spikeorder.errors import SpecError, choices
+from spikeorder.spec import lif_presets, order_presets
 from spikeorder.spec.network import Spec
-from spikeorder.spec.readouts import OrderReadout, RateReadout
-from spikeorder.spec.training import Training
+from spikeorder.spec.task import Task
+from spikeorder.spec.toml import changed
 
-
-@dataclass(frozen=True)
-class Task:
-    """What a preset knows about the data."""
-
-    shape: Shape
-    classes: int
-    samples: int
-    #: Whether the samples are booleans.
-    binary: bool = False
-
-
-def order_dense(task: Task) -> Spec:
-    """A spiking hidden layer, then order neurons behind semi-orthogonal weights."""
-    encoder, steps = _front(task, 32)
-    layers = [
-        *_hidden(task),
-        SemiOrthogonal(16 if task.classes <= 32 else 32, gain=0.25, name="mix"),
-        Neuron(decay=0.95, name="order"),
-    ]
-    return Spec(layers, steps, encoder=encoder, readout=OrderReadout(), training=_schedule(task))
-
-
-def lif_dense(task: Task) -> Spec:
-    """One hidden layer of leaky neurons, and an output neuron for each class."""
-    encoder, steps = _front(task, 16)
-    layers = [*_hidden(task), *_outputs()]
-    return Spec(layers, steps, encoder=encoder, readout=RateReadout(), training=_schedule(task))
-
-
-def lif_conv(task: Task) -> Spec:
-    """Two convolutions, a hidden layer, and an output neuron for each class."""
-    encoder, steps = _front(task, 8)
-    encoder = Images(encoder.normalize) if isinstance(encoder, Currents) else encoder
-    extent = encoder.output_shape(task.shape, steps)[1:]
-    conv = Conv1d if len(extent) == 1 else Conv2d
-    layers: list[Layer] = []
-    side = min(extent)
-    # Large images get more stages, so that the dense layer stays small.
-    while len(layers) < 4 or side > 12:
-        layers.append(conv(32, 3, padding="same") if layers else conv(16, 5, padding="same"))
-        # Pooling the currents leaves a quarter of the neurons to simulate.
-        if side >= 8:
-            layers.append(MaxPool(2))
-            side //= 2
-        layers.append(Neuron(decay=0.9))
-    layers += [Flatten(), Dense(128, name="hidden"), Neuron(decay=0.9), *_outputs()]
-    training = _schedule(task, least_epochs=6, updates=1000)
-    return Spec(layers, steps, encoder=encoder, readout=RateReadout(), training=training)
-
-
-def _front(task: Task, steps: int) -> tuple[Encoder, int]:
-    """The encoder, and the steps. Samples of four axes are frames: (steps, maps, height, width)."""
-    if len(task.shape) == 4:
-        return SpikeFrames() if task.binary else Frames(), task.shape[0]
-    return Currents("features" if len(task.shape) == 1 else "shared"), steps
-
-
-def _hidden(task: Task) -> list[Layer]:
-    flatten = [Flatten()] if len(task.shape) > 1 else []
-    return [*flatten, Dense(128, name="hidden"), Neuron(decay=0.9)]
-
-
-def _outputs() -> list[Layer]:
-    return [Dense("classes"), Neuron(decay=0.9, name="output")]
-
-
-def _schedule(task: Task, least_epochs: int = 10, updates: int = 1500) -> Training:
-    """Small sets get small batches and many epochs, so that every set gets enough updates."""
-    batch = min(64, max(8, task.samples // 16))
-    epochs = min(100, max(least_epochs, ceil(updates * batch / task.samples)))
-    return Training(epochs=epochs, batch_size=batch, patience=max(5, epochs // 2), input_noise=0.3)
-
-
-PRESETS: dict[str, Callable[[Task], Spec]] = {
-    "order-dense": order_dense,
-    "lif-dense": lif_dense,
-    "lif-conv": lif_conv,
+#: Each takes a `Task`, and then options, each of which is a choice of words.
+PRESETS: dict[str, Callable[..., Spec]] = {
+    "order": order_presets.order,
+    "order-literal": order_presets.order_literal,
+    "order-dense": lif_presets.order_dense,
+    "lif-dense": lif_presets.lif_dense,
+    "lif-conv": lif_presets.lif_conv,
 }
+
+
+def preset_spec(name: str, task: Task, settings: Mapping[str, Any]) -> Spec:
+    """A preset's spec. `settings` hold the preset's own options, and changes to any field."""
+    _, *parameters = signature(PRESETS[name]).parameters.values()
+    known = {parameter.name: get_args(parameter.annotation) for parameter in parameters}
+    options, others = {}, {}
+    for key, value in settings.items():
+        option = key.replace("-", "_")
+        if option not in known:
+            others[key] = value
+        elif str(value).lower() in known[option]:
+            options[option] = str(value).lower()
+        else:
+            raise SpecError(
+                f"setting '{key}': {value!r} is unknown; {choices(value, known[option])}"
+            )
+    return changed(PRESETS[name](task, **options), others)

@@ -1,10 +1,13 @@
 """Readouts: how the last layer's spikes become class scores. `spikeorder.readout` computes them."""
 
 from dataclasses import dataclass
-from math import prod
+from math import comb, factorial, prod
 
 from spikeorder.arrays import Shape
-from spikeorder.spec.parts import FieldError, Part
+from spikeorder.spec.parts import Count, FieldError, Part, Positive
+
+#: No table of all orders is made for more neurons than this.
+MOST_LISTED = 6
 
 
 @dataclass(frozen=True)
@@ -35,15 +38,84 @@ class RateReadout(Readout):
 
 
 @dataclass(frozen=True)
-class OrderReadout(Readout):
+class CountReadout(Readout):
+    """A linear map of each neuron's spike rate."""
+
+    kind = "counts"
+
+
+@dataclass(frozen=True)
+class ReadsOrder(Readout):
+    """A readout of the order of first spikes. Silent neurons come last."""
+
+    def weight_shapes(self, shape: Shape, classes: int) -> dict[str, Shape]:
+        if prod(shape) < 2:
+            raise FieldError("type", "an order needs at least 2 neurons, and the last layer has 1")
+        return super().weight_shapes(shape, classes)
+
+
+@dataclass(frozen=True)
+class OrderReadout(ReadsOrder):
     """A linear map of sign(t_j - t_i), for each pair of first-spike times."""
 
     kind = "order"
 
     def feature_count(self, neurons: int) -> int:
-        if neurons < 2:
-            raise FieldError("type", "an order needs at least 2 neurons; widen the last layer")
-        return neurons * (neurons - 1) // 2
+        return comb(neurons, 2)
 
 
-READOUTS: tuple[type[Readout], ...] = (RateReadout, OrderReadout)
+@dataclass(frozen=True)
+class EmbeddingReadout(ReadsOrder):
+    """A learned embedding of the pairs' order, in which similar orders lie close; then linear."""
+
+    kind = "embedding"
+    size: Count = 32
+
+    def feature_count(self, neurons: int) -> int:
+        return self.size
+
+    def weight_shapes(self, shape: Shape, classes: int) -> dict[str, Shape]:
+        embedding = (self.size, comb(prod(shape), 2))
+        return super().weight_shapes(shape, classes) | {"embedding": embedding}
+
+
+@dataclass(frozen=True)
+class HierarchicalReadout(ReadsOrder):
+    """A linear map of which neuron is first, which two are, and so on to `depth`."""
+
+    kind = "hierarchical"
+    depth: Count = 8
+
+    def feature_count(self, neurons: int) -> int:
+        return neurons * min(self.depth, neurons - 1)
+
+
+@dataclass(frozen=True)
+class PlackettLuceReadout(ReadsOrder):
+    """score = exp(-w t), its soft rank at temperature `tau`, then a linear map of P(order).
+
+    Up to 6 neurons, every order is listed. Above, `samples` are drawn by stored Gumbel noise.
+    """
+
+    kind = "plackett-luce"
+    w: Positive = 0.5
+    tau: Positive = 0.01
+    samples: Count = 512
+    soft_rank: bool = True
+
+    def feature_count(self, neurons: int) -> int:
+        return factorial(neurons) if neurons <= MOST_LISTED else self.samples
+
+    def weight_shapes(self, shape: Shape, classes: int) -> dict[str, Shape]:
+        noise = {} if prod(shape) <= MOST_LISTED else {"noise": (self.samples, prod(shape))}
+        return super().weight_shapes(shape, classes) | noise
+
+
+READOUTS: tuple[type[Readout], ...] = (
+    RateReadout,
+    CountReadout,
+    OrderReadout,
+    EmbeddingReadout,
+    HierarchicalReadout,
+    PlackettLuceReadout,
+)

@@ -14,11 +14,13 @@ Surrogate = Literal["superspike", "triangle", "circle", "tanh"]
 class Training(Part):
     """How a spec is trained. docs/spec.md describes each field."""
 
+    method: Literal["auto", "gradient", "closed-form"] = "auto"
     epochs: Count = 30
     batch_size: Count = 64
     learning_rate: Positive = 0.003
     weight_decay: NonNegative = 0.01
     label_smoothing: Annotated[float, Ge(0), Le(0.5)] = 0.05
+    excitation_penalty: NonNegative = 0.0
     input_noise: NonNegative = 0.0
     surrogate: Surrogate = "superspike"
     sharpness: Annotated[float, Ge(0.01), Le(1000)] = 2.0

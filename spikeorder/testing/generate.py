@@ -16,6 +16,7 @@ from spikeorder.arrays import Array, Shape
 from spikeorder.model import Model
 from spikeorder.spec.encoders import Currents, Frames, SpikeFrames
 from spikeorder.spec.layers import (
+    Cayley,
     Conv1d,
     Conv2d,
     Dense,
@@ -88,7 +89,9 @@ class _Draw:
             return [self.neuron()]
         if len(shape) == 1 or min(shape[1:]) < 5 or self.rng.random() < 0.15:
             dense = self.one(Dense, Dense, SemiOrthogonal)(self.one(1, 6, 19), bias=bias)
-            return [*([Flatten()] if len(shape) > 1 else []), dense, self.neuron()]
+            dense = Cayley() if len(shape) == 1 and self.rng.random() < 0.1 else dense
+            neuron = self.neuron(recurrent=self.rng.random() < 0.2)
+            return [*([Flatten()] if len(shape) > 1 else []), dense, neuron]
         line = len(shape) == 2
         kernel = self.one(1, 2, 3) if line else self.one(1, 2, 3, (3, 2))
         stride, dilation = self.one((1, 1), (1, 1), (2, 1), (1, 2))
@@ -100,7 +103,7 @@ class _Draw:
         pool, neuron = self.one(MaxPool(2), MaxPool(3, 2), MaxPool(2, 1)), self.neuron()
         return self.one([conv, neuron], [conv, neuron, pool], [conv, pool, neuron])
 
-    def neuron(self) -> Neuron:
+    def neuron(self, recurrent: bool = False) -> Neuron:
         return Neuron(
             decay=self.one(1.0, 1.0, 0.9, 0.5, 0.0),
             leak=self.one(0.0, 0.0, 1 / self.parts),
@@ -108,6 +111,8 @@ class _Draw:
             reset=self.one(*RESETS),
             floor=self.one(None, None, 0.0, -0.3),
             fire_once=self.one(False, False, True),
+            inhibition=self.one(*6 * ["none"], "delay", "reset", "silence"),
+            recurrent=recurrent,
         )
 
 

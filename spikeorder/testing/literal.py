@@ -42,14 +42,21 @@ def _neurons(neuron: Neuron, arrays: dict[str, Array], current: Array) -> tuple[
     v = np.zeros_like(current[:, 0])
     fired, spent = np.zeros(v.shape, bool), np.zeros(v.shape, bool)
     for t in range(current.shape[1]):
-        v = np.float32(neuron.decay) * v + current[:, t] - np.float32(neuron.leak)
+        drive = current[:, t]
+        if neuron.recurrent:
+            whole = np.round(arrays["recurrent"].astype(float) * UNIT).astype(np.int64)
+            drive = drive + (fired @ whole.T / UNIT).astype(np.float32)
+        v = np.float32(neuron.decay) * v + drive - np.float32(neuron.leak)
         if neuron.reset == "subtract-late":
             v = np.where(fired, v - threshold, v)
         if neuron.floor is not None:
             v = np.maximum(v, np.float32(neuron.floor))
         v[spent] = 0
         fired = v >= threshold if neuron.compare == ">=" else v > threshold
-        spikes[:, t], trace[:, t] = fired, v
+        trace[:, t] = v
+        if neuron.inhibition != "none":
+            _inhibit(neuron, *(np.moveaxis(each, 1, -1) for each in (v, fired, spent)))
+        spikes[:, t] = fired
         if neuron.reset == "zero":
             v[fired] = 0
         elif neuron.reset == "subtract":
@@ -57,6 +64,17 @@ def _neurons(neuron: Neuron, arrays: dict[str, Array], current: Array) -> tuple[
         if neuron.fire_once:
             spent |= fired
     return spikes, trace
+
+
+def _inhibit(neuron: Neuron, v: Array, fired: Array, spent: Array) -> None:
+    """Leave one spike at each position. The maps are on the last axis."""
+    for place in zip(*np.nonzero(fired.any(axis=-1)), strict=True):
+        winner = min(np.flatnonzero(fired[place]), key=lambda m: (-v[place][m], m))
+        fired[place] = np.arange(v.shape[-1]) == winner
+        if neuron.inhibition != "delay":
+            v[place][~fired[place]] = 0
+        if neuron.inhibition == "silence":
+            spent[place] = True
 
 
 def _weighted(node: Node, arrays: dict[str, Array], signal: Array) -> Array:

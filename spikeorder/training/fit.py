@@ -6,6 +6,7 @@ from dataclasses import replace
 from pathlib import Path
 from time import perf_counter
 from typing import Any
+from warnings import warn
 
 import numpy as np
 
@@ -15,11 +16,18 @@ from spikeorder.data.labels import class_indices
 from spikeorder.encoding.samples import conform, fit_encoder
 from spikeorder.errors import DataError, SpecError, choices
 from spikeorder.files import PathLike, read_text
+from spikeorder.inference import run
 from spikeorder.model import Model
+from spikeorder.order.advice import advice
+from spikeorder.order.times import first_spike_times
 from spikeorder.sources import as_dataset
+from spikeorder.spec.layers import Synapse
 from spikeorder.spec.network import Spec
-from spikeorder.spec.presets import PRESETS, Task
+from spikeorder.spec.presets import PRESETS, preset_spec
+from spikeorder.spec.readouts import ReadsOrder
+from spikeorder.spec.task import Task
 from spikeorder.spec.toml import changed, from_toml
+from spikeorder.training.closed_form import fit_readout
 from spikeorder.training.gradient import descend
 from spikeorder.training.job import Job
 
@@ -56,13 +64,13 @@ def train(
         )
     if isinstance(model, Model):
         begun = replace(model, spec=changed(model.spec, changes))
-        samples = conform(begun, data.x)
     else:
         begun = _untrained(model, data, changes, seed)
-        samples = conform(begun, data.x)
-        begun = fit_encoder(begun, samples)
+        begun = fit_encoder(begun, data.x)
+    samples = conform(begun, data.x)
     job = Job(samples, _targets(begun, data), seed, progress, checkpoint, resume, device, on_epoch)
-    trained = descend(begun, job)
+    trained = _learn(begun, job)
+    _warn_of_lost_order(trained, job)
     origin = {
         "preset": model if isinstance(model, str) and model in PRESETS else None,
         "seed": seed,
@@ -73,15 +81,34 @@ def train(
     return replace(trained, provenance={**trained.provenance, **origin})
 
 
-def resolve(model: str | PathLike | Spec, task: Task) -> Spec:
-    """The spec that a preset's name or a path stands for."""
+def resolve(model: str | PathLike | Spec, task: Task, changes: Mapping[str, Any]) -> Spec:
+    """The spec that a preset's name or a path stands for, with the changes made."""
     if isinstance(model, Spec):
-        return model
+        return changed(model, changes)
     if isinstance(model, str) and model in PRESETS:
-        return PRESETS[model](task)
+        return preset_spec(model, task, changes)
     if not isinstance(model, str | os.PathLike) or not Path(model).is_file():
         raise SpecError(f"'{model}' is neither a spec file nor a preset; {choices(model, PRESETS)}")
-    return from_toml(read_text(model))
+    return changed(from_toml(read_text(model)), changes)
+
+
+def _learn(model: Model, job: Job) -> Model:
+    method = model.spec.training.method
+    if method == "auto":
+        layers = model.spec.layers
+        weighted = any(
+            isinstance(layer, Synapse) or getattr(layer, "recurrent", False) for layer in layers
+        )
+        method = "gradient" if weighted else "closed-form"
+    return descend(model, job) if method == "gradient" else fit_readout(model, job)
+
+
+def _warn_of_lost_order(model: Model, job: Job) -> None:
+    if isinstance(model.spec.readout, ReadsOrder):
+        some = job.samples[:: max(1, len(job.samples) // 256)]
+        times = first_spike_times(run(model, some).spikes[model.spec.output])
+        for note in advice(model.spec, times):
+            warn(note, stacklevel=3)
 
 
 def _untrained(
@@ -94,7 +121,7 @@ def _untrained(
         raise DataError("the labels are continuous values, not classes; choose another column")
     shape = data.x.shape[1:] or (1,)
     task = Task(shape, len(labels), len(data), data.x.dtype == bool)
-    spec = changed(resolve(model, task), changes)
+    spec = resolve(model, task, changes)
     if spec.readout is None:
         raise SpecError(
             "spec, field 'readout': missing; training needs one, such as type = \"rate\""

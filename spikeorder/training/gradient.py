@@ -87,9 +87,8 @@ def _validate(model: Model, job: Job, held: Array) -> dict[str, float]:
     smoothing = model.spec.training.label_smoothing
     with lower(model) as runner:
         for activity in simulate(runner, job.samples[held]):
-            spikes = activity.raw[model.spec.output]
-            for part in even_slices(len(spikes), 1024):
-                logs = log_softmax(model_scores(model, spikes[part]), axis=1)
+            for scores in model_scores(model, activity.raw[model.spec.output]):
+                logs = log_softmax(scores, axis=1)
                 truth = job.targets[held[done : done + len(logs)]]
                 true_logs = logs[np.arange(len(logs)), truth]
                 loss -= ((1 - smoothing) * true_logs + smoothing * logs.mean(axis=1)).sum()

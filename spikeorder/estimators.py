@@ -1,0 +1,114 @@
+"""scikit-learn estimators."""
+
+from collections.abc import Mapping
+from math import factorial
+from typing import Any, Self
+
+import numpy as np
+from scipy.special import softmax
+from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.utils import check_random_state
+from sklearn.utils.multiclass import check_classification_targets
+from sklearn.utils.validation import check_is_fitted, validate_data
+
+from spikeorder.arrays import Array
+from spikeorder.backend import lower
+from spikeorder.data.dataset import split
+from spikeorder.encoding.samples import conform
+from spikeorder.errors import DataError
+from spikeorder.inference import predict, run, simulate
+from spikeorder.readout import model_scores
+from spikeorder.spec.network import Spec
+from spikeorder.spec.order_presets import MOST_PAIRED
+from spikeorder.training.discriminant import Discriminant
+from spikeorder.training.fit import train
+
+#: `order` is chosen unless it is this much less accurate than the values themselves allow.
+TOLERANCE = 0.03
+#: With more classes than this, only a closed-form fit is practical.
+MANY_CLASSES = 64
+
+
+class SpikeOrderClassifier(ClassifierMixin, BaseEstimator):
+    """A classifier that reads the order of first spikes. The trained model is `model_`.
+
+    `preset` is a preset's name, a `Spec` or "auto". That takes `order-series` for (samples,
+    channels, time); for a table, `order` if the order of a row's values tells its class, and
+    otherwise `order-dense`. `settings` change the spec, as in `train`.
+    """
+
+    def __init__(
+        self,
+        preset: str | Spec = "auto",
+        *,
+        steps: int | None = None,
+        epochs: int | None = None,
+        settings: Mapping[str, Any] | None = None,
+        backend: str = "native",
+        random_state: Any = 0,
+    ) -> None:
+        self.preset = preset
+        self.steps = steps
+        self.epochs = epochs
+        self.settings = settings
+        self.backend = backend
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any) -> Self:
+        x, y = validate_data(self, X, y, allow_nd=True)
+        check_classification_targets(y)
+        self.classes_, targets = np.unique(y, return_inverse=True)
+        if len(self.classes_) < 2:
+            raise DataError(f"all samples have the label '{y[0]}': one class; training needs two")
+        seed = seed_of(self.random_state)
+        preset = _choose(x, targets, seed) if self.preset == "auto" else self.preset
+        given = {name: value for name in ("steps", "epochs") if (value := getattr(self, name))}
+        settings = {**(self.settings or {}), **given}
+        self.model_ = train(preset, x, y, seed=seed, settings=settings, progress=False)
+        return self
+
+    def predict(self, X: Any) -> Array:
+        x = self._checked(X)
+        return predict(self.model_, x, backend=self.backend).astype(self.classes_.dtype)
+
+    def predict_proba(self, X: Any) -> Array:
+        x, model = self._checked(X), self.model_
+        with lower(model, self.backend) as runner:
+            activities = simulate(runner, conform(model, x))
+            scores = [
+                s for each in activities for s in model_scores(model, each.raw[model.spec.output])
+            ]
+        return softmax(np.concatenate(scores, dtype=float), axis=1)
+
+    def _checked(self, X: Any) -> Array:
+        check_is_fitted(self)
+        return validate_data(self, X, allow_nd=True, reset=False)
+
+
+def seed_of(random_state: Any) -> int:
+    if isinstance(random_state, int | np.integer):
+        return int(random_state)
+    return int(check_random_state(random_state).randint(2**31))
+
+
+def _choose(x: Array, targets: Array, seed: int) -> str:
+    if x.ndim == 3:
+        return "order-series"
+    classes, values = targets.max() + 1, x[0].size
+    if x.ndim > 3 or not 2 <= values <= MOST_PAIRED or classes > factorial(values):
+        return "order-dense"
+    if classes > MANY_CLASSES:
+        return "order"
+    fitting, held = split(targets, 0.25, seed)
+    if not len(held):
+        return "order-dense"
+    scaled = ((x - x.mean(axis=0)) / np.maximum(x.std(axis=0), 1e-300)).astype(np.float32)
+    discriminant = Discriminant(classes, values)
+    discriminant.add(scaled[fitting], targets[fitting])
+    linear = discriminant.solve()
+    by_value = np.mean(
+        (scaled[held] @ linear["weight"].T + linear["bias"]).argmax(1) == targets[held]
+    )
+    model = train("order", x[fitting], targets[fitting], seed=seed, progress=False)
+    by_order = run(model, x[held], targets[held]).accuracy or 0
+    return "order" if by_order >= max(by_value - TOLERANCE, 0.9) else "order-dense"

@@ -1,0 +1,1 @@
+"""A grid of settings, each trained and scored on a synthetic task."""
