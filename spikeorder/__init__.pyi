@@ -15,12 +15,18 @@ from .errors import FileError as FileError
 from .errors import SpecError as SpecError
 from .errors import SpikeorderError as SpikeorderError
 from .estimators import SpikeOrderClassifier as SpikeOrderClassifier
+from .estimators import StdpTransformer as StdpTransformer
+from .event_sources import read_events as read_events
+from .event_sources import recordings as recordings
+from .events.bins import count_events as count_events
+from .events.recording import Recording as Recording
 from .inference import Result as Result
 from .inference import predict as predict
 from .inference import run as run
 from .lowering import to_lava as to_lava
 from .lowering import to_norse as to_norse
 from .model import Model as Model
+from .native.event_stages import pool_with_indices as pool_with_indices
 from .order.calibration import Calibration as Calibration
 from .order.calibration import calibrate as calibrate
 from .order.features import pairwise as pairwise
@@ -30,6 +36,8 @@ from .order.plackett_luce import soft_scores as soft_scores
 from .order.times import first_spike_times as first_spike_times
 from .plots.probe import plot_probe as plot_probe
 from .plots.raster import plot_raster as plot_raster
+from .plots.stdp import plot_convergence as plot_convergence
+from .plots.stdp import plot_kernels as plot_kernels
 from .probing import Probe as Probe
 from .probing import probe as probe
 from .runner import Activity as Activity
@@ -39,8 +47,11 @@ from .showcase import demo as demo
 from .sources import read_data as read_data
 from .spec.encoders import Calibrated as Calibrated
 from .spec.encoders import Currents as Currents
+from .spec.encoders import DifferenceOfGaussians as DifferenceOfGaussians
+from .spec.encoders import EventBins as EventBins
 from .spec.encoders import Frames as Frames
 from .spec.encoders import Images as Images
+from .spec.encoders import Latency as Latency
 from .spec.encoders import SpikeFrames as SpikeFrames
 from .spec.layers import Cayley as Cayley
 from .spec.layers import Conv1d as Conv1d
@@ -50,6 +61,7 @@ from .spec.layers import Flatten as Flatten
 from .spec.layers import MaxPool as MaxPool
 from .spec.layers import Neuron as Neuron
 from .spec.layers import SemiOrthogonal as SemiOrthogonal
+from .spec.layers import StdpConv as StdpConv
 from .spec.network import Spec as Spec
 from .spec.readouts import CountReadout as CountReadout
 from .spec.readouts import EmbeddingReadout as EmbeddingReadout

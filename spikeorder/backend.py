@@ -61,6 +61,22 @@ class Trains(Protocol):
     def trainer(self, model: Model, device: str) -> Trainer: ...
 
 
+class Learner(Protocol):
+    """STDP on one layer."""
+
+    def learn(self, inputs: Spikes) -> tuple[Array, Array, Array]:
+        """Learn from a batch of the layer's input. Gives its weight, thresholds and wins a map."""
+
+    def close(self) -> None: ...
+
+
+@runtime_checkable
+class Learns(Protocol):
+    """A backend that can also learn by STDP."""
+
+    def learner(self, model: Model, layer: str) -> Learner: ...
+
+
 @cache
 def _registered() -> dict[str, EntryPoint]:
     return {point.name: point for point in entry_points(group="spikeorder.backends")}

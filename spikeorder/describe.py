@@ -6,9 +6,9 @@ from typing import Any
 import numpy as np
 
 from spikeorder.data.dataset import Dataset
-from spikeorder.files import PathLike, existing
+from spikeorder.files import HDF5_SUFFIXES, PathLike, existing
 from spikeorder.model import Model
-from spikeorder.sources import HDF5_SUFFIXES, read_data, read_held_out
+from spikeorder.sources import read_data, read_held_out
 from spikeorder_export.hdf5 import is_hdf5, stored_kind
 from spikeorder_export.model_file import load
 from spikeorder_export.spike_file import SpikeReader

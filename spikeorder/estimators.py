@@ -1,12 +1,12 @@
 """scikit-learn estimators."""
 
 from collections.abc import Mapping
-from math import factorial
+from math import factorial, isqrt, prod
 from typing import Any, Self
 
 import numpy as np
 from scipy.special import softmax
-from sklearn.base import BaseEstimator, ClassifierMixin
+from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
 from sklearn.utils.validation import check_is_fitted, validate_data
@@ -17,9 +17,10 @@ from spikeorder.data.dataset import split
 from spikeorder.encoding.samples import conform
 from spikeorder.errors import DataError
 from spikeorder.inference import predict, run, simulate
-from spikeorder.readout import model_scores
+from spikeorder.readout import features, model_scores
 from spikeorder.spec.network import Spec
 from spikeorder.spec.order_presets import MOST_PAIRED
+from spikeorder.spec.readouts import CountReadout
 from spikeorder.training.discriminant import Discriminant
 from spikeorder.training.fit import train
 
@@ -83,6 +84,60 @@ class SpikeOrderClassifier(ClassifierMixin, BaseEstimator):
     def _checked(self, X: Any) -> Array:
         check_is_fitted(self)
         return validate_data(self, X, allow_nd=True, reset=False)
+
+
+class StdpTransformer(TransformerMixin, BaseEstimator):
+    """Features that STDP learns from images, without labels: log(1 + spikes) of the last layer.
+
+    `image_shape` is that of one image, for rows that are flattened. The trained model is `model_`.
+    """
+
+    def __init__(
+        self,
+        preset: str | Spec = "stdp-images",
+        *,
+        image_shape: tuple[int, ...] | None = None,
+        settings: Mapping[str, Any] | None = None,
+        backend: str = "native",
+        random_state: Any = 0,
+    ) -> None:
+        self.preset = preset
+        self.image_shape = image_shape
+        self.settings = settings
+        self.backend = backend
+        self.random_state = random_state
+
+    def fit(self, X: Any, y: Any = None) -> Self:
+        x = validate_data(self, X, allow_nd=True, ensure_min_features=2)
+        shape = self.image_shape or (x.shape[1:] if x.ndim > 2 else _image_shape(x.shape[1]))
+        if prod(shape) != x[0].size:
+            raise DataError(f"image_shape {shape} does not hold the {x[0].size} values of a sample")
+        options: dict[str, Any] = {
+            "settings": self.settings,
+            "backend": self.backend,
+            "progress": False,
+        }
+        self.model_ = train(
+            self.preset, x.reshape(-1, *shape), seed=seed_of(self.random_state), **options
+        )
+        return self
+
+    def transform(self, X: Any) -> Array:
+        check_is_fitted(self)
+        x, model = validate_data(self, X, allow_nd=True, reset=False), self.model_
+        with lower(model, self.backend) as runner:
+            layers = (each.raw[model.spec.output] for each in simulate(runner, conform(model, x)))
+            return np.concatenate([features(CountReadout(), {}, spikes) for spikes in layers])
+
+    def __sklearn_tags__(self) -> Any:
+        tags = super().__sklearn_tags__()
+        tags.transformer_tags.preserves_dtype = ["float32"]
+        return tags
+
+
+def _image_shape(values: int) -> tuple[int, int]:
+    """A flat row is a square image if it can be, and otherwise one line of pixels."""
+    return (isqrt(values),) * 2 if isqrt(values) ** 2 == values else (1, values)
 
 
 def seed_of(random_state: Any) -> int:

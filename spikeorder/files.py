@@ -4,7 +4,7 @@ import csv
 import os
 import secrets
 import shutil
-from collections.abc import Iterator, Mapping
+from collections.abc import Collection, Iterator, Mapping
 from contextlib import contextmanager
 from pathlib import Path
 from typing import TypeAlias
@@ -13,12 +13,24 @@ from spikeorder.arrays import Array
 from spikeorder.errors import FileError
 
 PathLike: TypeAlias = str | os.PathLike[str]
+HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 
 
 def existing(path: PathLike) -> Path:
     if not Path(path).exists():
         raise FileError(f"{path}: no such file")
     return Path(path)
+
+
+def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:
+    """The files of those kinds at any depth, without hidden ones such as those that macOS adds."""
+    return sorted(
+        path
+        for path in folder.rglob("*")
+        if path.suffix.lower() in suffixes
+        and not any(part.startswith((".", "__")) for part in path.relative_to(folder).parts)
+        and path.is_file()
+    )
 
 
 def read_text(path: PathLike) -> str:

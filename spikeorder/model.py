@@ -11,7 +11,7 @@ import numpy as np
 
 from spikeorder.arrays import FLOAT64_EXACT, Array, Shape, largest_sum, snap
 from spikeorder.errors import SpecError, choices
-from spikeorder.spec.layers import Neuron, SemiOrthogonal, Synapse
+from spikeorder.spec.layers import Neuron, SemiOrthogonal, StdpConv, Synapse
 from spikeorder.spec.network import Node, Spec
 from spikeorder.spec.readouts import ReadsOrder
 
@@ -36,6 +36,9 @@ class Model:
                 raise SpecError(f"weights '{name}': not part of the spec; {choices(name, wanted)}")
         weights = {name: self._checked(name, shape) for name, shape in wanted.items()}
         object.__setattr__(self, "weights", weights)
+        for name in (f"{n.name}.weight" for n in self.spec.layers if isinstance(n, StdpConv)):
+            if weights[name].min() < 0 or weights[name].max() > 1:
+                raise SpecError(f"weights '{name}': STDP weights must lie in [0, 1]")
         if self.spec.classes is not None:
             labels = np.arange(self.spec.classes) if self.labels is None else self.labels
             if np.shape(labels) != (self.spec.classes,):
@@ -66,6 +69,12 @@ class Model:
     def with_weights(self, weights: Mapping[str, Array]) -> Model:
         """A copy with some arrays replaced."""
         return replace(self, weights={**self.weights, **weights})
+
+    def until(self, name: str) -> Model:
+        """The model up to and including that layer, with no readout."""
+        count = [layer.name for layer in self.spec.layers].index(name) + 1
+        spec = replace(self.spec, layers=self.spec.layers[:count], readout=None)
+        return replace(self, spec=spec, weights={k: self.weights[k] for k in spec.weight_shapes})
 
     def own(self, owner: str) -> dict[str, Array]:
         """The arrays of one layer, the "encoder" or the "readout", by their short names."""
@@ -112,6 +121,8 @@ def _starting_arrays(node: Node, rng: np.random.Generator) -> dict[str, Array]:
     if getattr(layer, "size", None) == "inputs":
         return {"weight": getattr(layer, "gain", 1) * np.eye(shape[0])}
     noise = rng.standard_normal(shape, dtype=np.float32)
+    if isinstance(layer, StdpConv):
+        return {"weight": np.clip(0.8 + 0.05 * noise, 0, 1)}
     if isinstance(layer, SemiOrthogonal):
         left, _, right = np.linalg.svd(noise.astype(np.float64), full_matrices=False)
         return {"weight": layer.gain * left @ right}

@@ -30,7 +30,10 @@ VALUES_AT_ONCE = 2**21
 def features(readout: Readout, arrays: Mapping[str, Tensor], spikes: Tensor) -> Tensor:
     """(samples, features), from spikes of shape (samples, steps, *neurons). Nothing is learned."""
     if not isinstance(readout, ReadsOrder):
-        return _rates(spikes)
+        counts = spike_counts(spikes)
+        if isinstance(readout, RateReadout):
+            return counts / spikes.shape[1]
+        return array_namespace(counts).log1p(counts)
     if isinstance(spikes, SparseSpikes):
         spikes = np.asarray(spikes)
     if isinstance(readout, PlackettLuceReadout):
@@ -77,13 +80,14 @@ def pieces(model: Model, spikes: Spikes, outputs: int = 1) -> Iterator[Spikes]:
         yield spikes[part]
 
 
-def _rates(spikes: Tensor) -> Tensor:
+def spike_counts(spikes: Tensor) -> Tensor:
+    """(samples, neurons), as float32."""
     (samples, steps), size = spikes.shape[:2], prod(spikes.shape[2:])
     if isinstance(spikes, SparseSpikes):
         counts = np.bincount(spikes.rows() // steps * size + spikes.index, None, samples * size)
-        return counts.reshape(samples, size).astype(np.float32) / steps
+        return counts.reshape(samples, size).astype(np.float32)
     xp = array_namespace(spikes)
-    return xp.reshape(xp.sum(spikes, axis=1, dtype=xp.float32), (samples, size)) / steps
+    return xp.reshape(xp.sum(spikes, axis=1, dtype=xp.float32), (samples, size))
 
 
 def _probabilities(readout: PlackettLuceReadout, noise: Tensor, scores: Tensor) -> Tensor:

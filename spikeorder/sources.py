@@ -4,17 +4,25 @@ import os
 from collections.abc import Sequence
 from dataclasses import replace
 from math import prod
+from pathlib import Path
 from typing import Any
+from warnings import warn
 
-from spikeorder.data.bundles import pick, read_numpy
+import numpy as np
+
+from spikeorder.arrays import Shape
+from spikeorder.data.bundles import open_numpy, pick
+from spikeorder.data.clips import Clips
 from spikeorder.data.columns import Wanted, read_table
 from spikeorder.data.dataset import Dataset
+from spikeorder.data.images import IMAGE_SUFFIXES, read_images
+from spikeorder.data.labels import from_text
+from spikeorder.data.series_file import read_ts
 from spikeorder.data.table import fold
 from spikeorder.errors import DataError
-from spikeorder.files import PathLike, existing
+from spikeorder.event_sources import EVENT_SUFFIXES, holds_events, read_events
+from spikeorder.files import HDF5_SUFFIXES, PathLike, existing, files_in
 from spikeorder.model import Model
-
-HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 
 
 def read_data(
@@ -36,27 +44,68 @@ def read_data(
     if model is not None:
         values, trained = prod(model.spec.input_shape or ()), model.provenance.get("label_column")
         wanted = replace(wanted, columns=model.columns, values=values, trained_label=trained)
-    data = _read(path, part, wanted)
+    data = _read(path, part, wanted, model.spec.input_shape if model else None)
     assert data is not None
     return data
 
 
-def read_held_out(path: PathLike, label: str | None = None) -> Dataset | None:
-    """The test part of a file that holds a training part too."""
-    return _read(path, "held-out", Wanted(label))
+def read_held_out(
+    path: PathLike, label: str | None = None, shape: Shape | None = None
+) -> Dataset | None:
+    """The test part of a file or folder that holds a training part too."""
+    return _read(path, "held-out", Wanted(label), shape)
 
 
-def _read(path: PathLike, part: str, wanted: Wanted) -> Dataset | None:
+def _read(path: PathLike, part: str, wanted: Wanted, shape: Shape | None = None) -> Dataset | None:
     file = existing(path)
-    suffix, label = file.suffix.lower(), wanted.label and str(wanted.label)
+    suffix, label = file.suffix.lower(), str(wanted.label) if wanted.label else None
+    if file.is_dir():
+        return _read_folder(file, part, shape)
+    if suffix in IMAGE_SUFFIXES or holds_events(file):
+        return None if part == "held-out" else Dataset(_samples([file], shape))
     if suffix in (".npy", ".npz"):
-        return read_numpy(file, part, label or None)
+        with open_numpy(file) as arrays:
+            return pick(arrays, file, part, label)
     if suffix in HDF5_SUFFIXES:
         from spikeorder_export.hdf5 import all_arrays, open_any, whole
 
         with open_any(file) as root:
-            return pick(all_arrays(root), file, part, label or None, whole)
-    return None if part == "held-out" else read_table(file, wanted)
+            return pick(all_arrays(root), file, part, label, whole)
+    if part == "held-out":
+        return None
+    return read_ts(file) if suffix == ".ts" else read_table(file, wanted)
+
+
+def _read_folder(folder: Path, part: str, shape: Shape | None) -> Dataset | None:
+    """A folder for each class, perhaps inside folders called train and test."""
+    parts = {path.name.lower(): path for path in folder.iterdir() if path.is_dir()}
+    if {"train", "test"} <= set(parts):
+        folder = parts["train" if part == "train" else "test"]
+    elif part == "held-out":
+        return None
+    files = files_in(folder, IMAGE_SUFFIXES) or files_in(folder, EVENT_SUFFIXES)
+    # Beside the folders of the classes, a file such as a README is not a sample.
+    inside = [file for file in files if file.parent != folder]
+    if not files:
+        raise DataError(f"{folder}: the folder holds no images and no event clips")
+    if inside and len(inside) < len(files):
+        warn(
+            f"{folder}: {len(files) - len(inside)} files in no class's folder are left out",
+            stacklevel=2,
+        )
+    names = [file.relative_to(folder) for file in inside or files]
+    labels = from_text(np.array([name.parts[0] for name in names])) if inside else None
+    return Dataset(
+        _samples(inside or files, shape),
+        labels,
+        files=np.array([name.as_posix() for name in names]),
+    )
+
+
+def _samples(files: list[Path], shape: Shape | None) -> Any:
+    if files[0].suffix.lower() in IMAGE_SUFFIXES:
+        return read_images(files, shape)
+    return Clips.of(files, read_events)
 
 
 def as_dataset(x: Any, y: Any = None, model: Model | None = None, part: str = "test") -> Dataset:

@@ -18,7 +18,7 @@ class SparseSpikes:
     """A boolean tensor of `shape` (samples, steps, *neurons). `numpy.asarray` makes it dense.
 
     With `row = sample * steps + step`, the neurons that fired are
-    `index[starts[row]:starts[row + 1]]`, numbered in C order and listed in any order.
+    `index[starts[row]:starts[row + 1]]`, numbered in C order and listed once, in any order.
     """
 
     shape: Shape
@@ -50,7 +50,7 @@ class SparseSpikes:
             and index.max(initial=0) < prod(self.shape[2:])
         ):
             raise DataError(f"the starts and indices of these spikes do not fit shape {self.shape}")
-        return SparseSpikes(self.shape, starts, index.astype(np.int32, copy=False))
+        return SparseSpikes(self.shape, starts, np.ascontiguousarray(index, np.int32))
 
     def rows(self) -> Array:
         """The row of each spike."""

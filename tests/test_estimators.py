@@ -9,7 +9,13 @@ from sklearn.utils.estimator_checks import parametrize_with_checks
 import spikeorder as so
 
 
-@parametrize_with_checks([so.SpikeOrderClassifier(epochs=8)])
+@pytest.mark.filterwarnings("ignore:layer 'conv")
+@parametrize_with_checks(
+    [
+        so.SpikeOrderClassifier(epochs=8),
+        so.StdpTransformer(settings={"conv1.maps": 4, "conv1.samples": 50}),
+    ]
+)
 def test_scikit_learns_checks(estimator, check):
     check(estimator)
 

@@ -31,7 +31,7 @@ print("agrees")
 ENDLESS = """
 with so.lower(model, "lava") as runner:
     runner.run(x[:, None])
-    print(runner.worker.process.pid, flush=True)
+    print(runner.link.worker.process.pid, flush=True)
     runner.run(np.ones((4, 500_000, 3)))
 """
 MODEL = so.Model.create(so.Spec([so.Dense(5), so.Neuron()], 8, (3,)))
@@ -72,7 +72,7 @@ def test_a_failing_process_model_gives_its_cause(fault, cause):
         runner.factory = f"faulty_lava:graph_{fault}"
         with pytest.raises(so.BackendError, match=cause):
             runner.run(INPUTS)
-        assert not group(runner.worker.process.pid)
+        assert not group(runner.link.worker.process.pid)
         with pytest.raises(so.BackendError, match="has ended"):
             runner.run(INPUTS)
 
@@ -81,7 +81,7 @@ def test_a_failing_process_model_gives_its_cause(fault, cause):
 def test_any_killed_process_is_reported(victim):
     with so.lower(MODEL, "lava") as runner:
         runner.run(INPUTS)
-        leader = runner.worker.process.pid
+        leader = runner.link.worker.process.pid
         assert len(group(leader)) == 5
         assert not named_memory(leader)
         threading.Timer(0.2, group(leader)[victim].kill).start()
@@ -122,7 +122,7 @@ def test_many_runs_leak_nothing():
 
 def test_rebuilt_graphs_leak_nothing():
     with so.lower(MODEL, "lava") as runner:
-        worker, counts = psutil.Process(runner.worker.process.pid), []
+        worker, counts = psutil.Process(runner.link.worker.process.pid), []
         for number in range(12):
             runner.run(INPUTS, membranes=number % 2 == 0)
             counts.append((worker.num_fds(), len(worker.children())))
@@ -139,7 +139,7 @@ runner.run(x[:, None])
 assert sum(torch.utils.data.DataLoader(range(8), num_workers=1)) == 28
 runner.run(x[:, None])
 so.to_lava(model)
-print(runner.worker.process.pid)
+print(runner.link.worker.process.pid)
 """
     (tmp_path / "script.py").write_text(SET_UP + loader + AGREES)
     done = subprocess.run(

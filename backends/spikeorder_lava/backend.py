@@ -4,14 +4,16 @@ from typing import Any
 
 import numpy as np
 
+from spikeorder.arrays import Array
 from spikeorder.backend import Problem
 from spikeorder.model import Model
-from spikeorder.runner import Activity, Request, Runner, even_slices, values_per_step
+from spikeorder.native.learning import require_learnable
+from spikeorder.runner import Activity, Request, Runner, values_per_step
 from spikeorder.spec.network import Spec
 from spikeorder.spikes import Spikes
-from spikeorder_lava.buffers import Buffers, Layout, nameless_file
+from spikeorder_lava.buffers import Layout
 from spikeorder_lava.compat import require_lava
-from spikeorder_lava.supervisor import Worker
+from spikeorder_lava.link import Link
 from spikeorder_lava.tap import Tap
 
 #: The values that one Lava step carries: enough to hide its fixed cost, few enough for the cache.
@@ -26,48 +28,56 @@ class LavaRunner(Runner):
 
     def __init__(self, model: Model) -> None:
         super().__init__(model)
-        self._file = nameless_file()
-        self.worker = Worker([self._file.fileno()])
-        self._buffers: Buffers | None = None
-        self._clock = 0
+        self.link = Link()
+        self._tap: Tap | None = None
 
     def chunk_size(self, request: Request) -> int:
         return max(1, STEP_VALUES // values_per_step(self.spec))
 
     def simulate(self, inputs: Spikes, request: Request) -> Activity:
-        buffers = self._graph_for(len(inputs), request)
+        if self._tap is None or not self._suits(self._tap, len(inputs), request):
+            self._tap = Tap(self.spec, len(inputs), request.spikes, request.membranes)
+            frame = (len(inputs), *self.spec.nodes[0].in_shape)
+            dtype = np.dtype(bool if self.spec.encoder.spiking else np.float32)
+            layout = Layout(frame, dtype, self._tap.size, BUFFER_BYTES)
+            self.link.build(self.factory, layout, self.model, self._tap)
         frames = np.asarray(inputs).swapaxes(0, 1)
-        messages = np.empty((request.steps, buffers.layout.tap.size), np.uint8)
-        for window in even_slices(request.steps, buffers.layout.steps):
-            steps, fresh = window.stop - window.start, frames[window]
-            buffers.inputs[: len(fresh), : len(inputs)] = fresh
-            buffers.job[()] = (self._clock, len(fresh), window.start == 0 and not request.resume)
-            self.worker.run(steps)
-            self._clock += steps
-            messages[window] = buffers.outputs[:steps]
-        return buffers.layout.tap.unpack(messages, len(inputs))
+        return self._tap.unpack(
+            self.link.run(frames, request.steps, not request.resume), len(inputs)
+        )
 
     def close(self) -> None:
         super().close()
-        self.worker.close()
-        self._buffers = None
-        self._file.close()
+        self.link.close()
 
-    def _graph_for(self, samples: int, request: Request) -> Buffers:
-        """The running graph if its ports suit the job, else a new one."""
-        if self._buffers is not None:
-            tap = self._buffers.layout.tap
-            spare = (tap.samples - samples) * values_per_step(self.spec)
-            # Spare rows are run and dropped, which beats a rebuild while they are few.
-            fits = spare >= 0 and (spare < STEP_VALUES // 16 or samples > tap.samples // 4)
-            if fits and (tap.spikes, tap.membranes) == (request.spikes, request.membranes):
-                return self._buffers
-        layout = Layout(Tap(self.spec, samples, request.spikes, request.membranes), BUFFER_BYTES)
-        self._file.truncate(0)
-        self._file.truncate(layout.size)
-        self._buffers, self._clock = Buffers(layout, self._file.fileno()), 0
-        self.worker.build(self.factory, self.model, layout, self._file.fileno())
-        return self._buffers
+    def _suits(self, tap: Tap, samples: int, request: Request) -> bool:
+        spare = (tap.samples - samples) * values_per_step(self.spec)
+        # Spare rows are run and dropped, which beats a rebuild while they are few.
+        fits = spare >= 0 and (spare < STEP_VALUES // 16 or samples > tap.samples // 4)
+        return fits and (tap.spikes, tap.membranes) == (request.spikes, request.membranes)
+
+
+class LavaLearner:
+    """STDP inside a Lava process. One Lava step carries one batch, with its steps folded in."""
+
+    def __init__(self, model: Model, layer: str) -> None:
+        require_learnable(model, layer)
+        self.model, self.layer = model, layer
+        self.link = Link()
+
+    def learn(self, inputs: Spikes) -> tuple[Array, Array, Array]:
+        weight = self.model.own(self.layer)["weight"]
+        if not self.link.built:
+            layout = Layout(inputs.shape, np.dtype(bool), 8 * (weight.size + 2 * len(weight)), 0)
+            self.link.build(
+                "spikeorder_lava.processes.graph:learning_graph", layout, self.model, self.layer
+            )
+        state = self.link.run(np.asarray(inputs)[None], 1, False)[0].view(np.float64)
+        threshold, wins = state[weight.size :].reshape(2, -1)
+        return state[: weight.size].reshape(weight.shape), threshold, wins
+
+    def close(self) -> None:
+        self.link.close()
 
 
 class LavaBackend:
@@ -79,6 +89,9 @@ class LavaBackend:
 
     def lower(self, model: Model) -> LavaRunner:
         return LavaRunner(model)
+
+    def learner(self, model: Model, layer: str) -> LavaLearner:
+        return LavaLearner(model, layer)
 
     def process(self, model: Model, samples: int | None, reset_interval: int | None) -> Any:
         from spikeorder_lava.processes.network import Network

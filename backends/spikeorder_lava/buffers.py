@@ -13,7 +13,6 @@ from typing import IO
 import numpy as np
 
 from spikeorder.arrays import Array, Shape
-from spikeorder_lava.tap import Tap
 
 JOB = np.dtype([("first_step", np.int64), ("frames", np.int64), ("restart", np.int64)])
 
@@ -22,20 +21,16 @@ JOB = np.dtype([("first_step", np.int64), ("frames", np.int64), ("restart", np.i
 class Layout:
     """The sizes of one graph's ports, and so of its buffers."""
 
-    tap: Tap
+    #: What goes in at each step, and how many bytes come out.
+    frame: Shape
+    dtype: np.dtype
+    message: int
     #: A job that needs more bytes than this is run in several windows of steps.
     budget: int
 
     @property
-    def frame(self) -> tuple[Shape, np.dtype]:
-        spec = self.tap.spec
-        dtype = np.dtype(bool if spec.encoder.spiking else np.float32)
-        return (self.tap.samples, *spec.nodes[0].in_shape), dtype
-
-    @property
     def step_bytes(self) -> int:
-        shape, dtype = self.frame
-        return prod(shape) * dtype.itemsize + self.tap.size
+        return prod(self.frame) * self.dtype.itemsize + self.message
 
     @property
     def steps(self) -> int:
@@ -51,12 +46,12 @@ class Buffers:
 
     def __init__(self, layout: Layout, descriptor: int) -> None:
         memory = mmap.mmap(descriptor, layout.size)
-        shape, dtype = layout.frame
+        shape, dtype = layout.frame, layout.dtype
         self.layout = layout
         self.job: Array = np.ndarray((), JOB, memory)
         self.inputs: Array = np.ndarray((layout.steps, *shape), dtype, memory, JOB.itemsize)
         start = JOB.itemsize + self.inputs.nbytes
-        self.outputs: Array = np.ndarray((layout.steps, layout.tap.size), np.uint8, memory, start)
+        self.outputs: Array = np.ndarray((layout.steps, layout.message), np.uint8, memory, start)
 
 
 def nameless_file() -> IO[bytes]:

@@ -9,7 +9,7 @@ from spikeorder.model import Model
 from spikeorder.runner import Activity, Request, Runner
 from spikeorder.spec.network import Spec
 from spikeorder.spikes import Spikes
-from spikeorder_norse.layers import Neurons
+from spikeorder_norse.layers import Neurons, Pool
 from spikeorder_norse.network import Network
 from spikeorder_norse.trainer import NorseTrainer
 
@@ -30,7 +30,9 @@ class NorseRunner(Runner):
         signal = self.network.time_first(torch.tensor(np.asarray(inputs), device=self.device))
         spikes, membranes = {}, {}
         for name, layer in self.network.named_layers():
-            if not isinstance(layer, Neurons):
+            if isinstance(layer, Pool):
+                signal, self._state[name] = layer.resume(signal, self._state.get(name, 0))
+            elif not isinstance(layer, Neurons):
                 signal = layer(signal)
             elif request.keep or name in request.membranes:
                 states = layer.unroll(signal, request.steps, self._state.get(name))

@@ -9,7 +9,7 @@ from torch.nn.utils import parametrizations
 
 from spikeorder.kernels.equations import Rule
 from spikeorder.model import Model
-from spikeorder.spec.layers import Cayley, Conv, Neuron, SemiOrthogonal, Synapse
+from spikeorder.spec.layers import Cayley, Conv, Neuron, SemiOrthogonal, StdpConv, Synapse
 from spikeorder.spec.network import Node
 from spikeorder_norse.cell import NeuronCell, NeuronParameters, NeuronState
 from spikeorder_norse.exact import on_grid, summed
@@ -104,15 +104,35 @@ class OrthogonalWeights(Weights):
         return self.stored + self.layer.gain * (self.weight - self.start)
 
 
+class StdpWeights(Weights):
+    """Frozen, unless the spec says `fine_tune`. Then they are held within [0, 1]."""
+
+    def __init__(self, model: Model, node: Node) -> None:
+        super().__init__(model, node)
+        self.weight.requires_grad_(node.layer.fine_tune)
+
+    def matrix(self) -> Tensor:
+        return self.weight.detach().clamp(0, 1) + (self.weight - self.weight.detach())
+
+
 class Pool(nn.Module):
     def __init__(self, node: Node) -> None:
         super().__init__()
         self.window = node.layer.window(len(node.shape) - 1)
+        self.once = node.layer.fire_once
 
     def forward(self, signal: Tensor) -> Tensor:
+        return self.resume(signal, 0)[0]
+
+    def resume(self, signal: Tensor, earlier: Any) -> tuple[Tensor, Any]:
+        """The pooled signal. For `fire_once`, `earlier` counts each window's spikes so far."""
         pool = functional.max_pool1d if len(self.window.size) == 1 else functional.max_pool2d
         pooled = pool(signal.flatten(0, 1), self.window.size, self.window.stride)
-        return pooled.unflatten(0, signal.shape[:2])
+        pooled = pooled.unflatten(0, signal.shape[:2])
+        if not self.once:
+            return pooled, earlier
+        counts = earlier + pooled.detach().cumsum(0)
+        return pooled * (counts == pooled.detach()), counts[-1]
 
 
 def make_layer(model: Model, node: Node, fused: bool, trainable: bool) -> Any:
@@ -122,5 +142,5 @@ def make_layer(model: Model, node: Node, fused: bool, trainable: bool) -> Any:
     if isinstance(layer, SemiOrthogonal) and trainable:
         return OrthogonalWeights(model, node)
     if isinstance(layer, Synapse):
-        return Weights(model, node)
+        return (StdpWeights if isinstance(layer, StdpConv) else Weights)(model, node)
     return nn.Flatten(2) if layer.kind == "flatten" else Pool(node)

@@ -7,6 +7,7 @@ from datetime import UTC, datetime
 from typing import Any
 
 import h5py
+import numpy as np
 
 from spikeorder import __version__
 from spikeorder.errors import FileError, SpikeorderError
@@ -87,14 +88,43 @@ def read_text(group: h5py.Group, name: str) -> str:
 
 
 def whole(dataset: h5py.Dataset) -> Any:
-    """Read an array, unless its stated size is out of all proportion."""
+    return plausible(dataset)[()]
+
+
+def plausible(dataset: h5py.Dataset) -> h5py.Dataset:
+    """The array, unless its stated size is out of all proportion."""
     limit = min(MAX_BYTES, 2**24 + MAX_EXPANSION * dataset.file.id.get_filesize())
     if dataset.nbytes > limit:
         raise FileError(
             f"{dataset.file.filename}: '{dataset.name}' claims {dataset.nbytes / 2**30:,.1f} GiB, "
             f"past the limit of {limit / 2**30:,.1f} GiB for a file of this size"
         )
-    return dataset[()]
+    return dataset
+
+
+class _Field:
+    """One field of an array of records, read by slice."""
+
+    def __init__(self, dataset: h5py.Dataset, name: str) -> None:
+        self.shape, self.size, self.ndim = dataset.shape, dataset.size, dataset.ndim
+        self._values = dataset.fields(name)
+
+    def __getitem__(self, key: Any) -> Any:
+        return self._values[key]
+
+
+def named_columns(file: h5py.File) -> dict[str, Any]:
+    """Every array and every field of records, unread, and every attribute that is a number."""
+    columns: dict[str, Any] = {}
+    for path, dataset in all_arrays(file).items():
+        # MATLAB stores an empty array as its shape.
+        empty = dataset.attrs.get("MATLAB_empty", 0) or dataset.shape is None
+        columns[path] = np.empty(0) if empty else plausible(dataset)
+        columns |= {f"{path}/{name}": _Field(dataset, name) for name in dataset.dtype.names or ()}
+    for group in {"", *(path.rpartition("/")[0] for path in all_arrays(file))}:
+        for name in {"width", "height", "xMax", "yMax"} & set(file[group or "/"].attrs):
+            columns[f"{group}/{name}".lstrip("/")] = np.ravel(file[group or "/"].attrs[name])
+    return columns
 
 
 def all_arrays(group: h5py.Group) -> dict[str, h5py.Dataset]:

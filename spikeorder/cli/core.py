@@ -65,8 +65,8 @@ def train(
     Presets: order, order-literal, order-dense, lif-dense, lif-conv. --backend runs the test.
     """
     from spikeorder.backend import get_backend
-    from spikeorder.files import existing
-    from spikeorder.sources import HDF5_SUFFIXES, read_held_out
+    from spikeorder.files import HDF5_SUFFIXES, existing
+    from spikeorder.sources import read_held_out
 
     start = perf_counter()
     checkpoint = output.with_name(f"{output.stem}.checkpoint.h5")
@@ -76,14 +76,18 @@ def train(
     if test is not None:
         existing(test)
     samples = so.Dataset.join([so.read_data(path, model=saved, **table) for path in data])
-    options: dict[str, Any] = {"seed": seed, "device": device, "resume": resume}
+    options: dict[str, Any] = {"seed": seed, "device": device, "resume": resume, "backend": backend}
     trained = so.train(
         saved or model, samples, settings=parse_settings(pairs), checkpoint=checkpoint, **options
     )
     so.save(trained, output)
     checkpoint.unlink(missing_ok=True)
     if test is None:
-        held_out = read_held_out(data[0], table["label"]) if len(data) == 1 else None
+        held_out = (
+            read_held_out(data[0], table["label"], trained.spec.input_shape)
+            if len(data) == 1
+            else None
+        )
     else:
         held_out = so.read_data(test, "test", model=trained, **table)
     scored = held_out and so.run(trained, held_out, backend=backend, record=())
@@ -123,9 +127,10 @@ def run(
     loaded = so.load(model)
     if predictions and loaded.spec.readout is None:
         raise so.SpecError(f"{model} has no readout, so it gives no labels; use -o for its spikes")
+    samples = so.read_data(data, "test", model=loaded, **table)
     result = so.run(
         loaded,
-        so.read_data(data, "test", model=loaded, **table),
+        samples,
         backend=backend,
         record=(record or "all") if output else (),
         membranes=membranes,
@@ -133,7 +138,8 @@ def run(
         progress=True,
     )
     if predictions and result.labels is not None:
-        write_csv(predictions, {"label": result.labels})
+        files = {} if samples.files is None else {"file": samples.files}
+        write_csv(predictions, {**files, "label": result.labels})
     facts = {"backend": backend, "samples": result.samples, "accuracy": result.accuracy}
     show(facts | {"seconds": result.seconds}, as_json)
 

@@ -2,7 +2,8 @@
 
 import zipfile
 import zlib
-from collections.abc import Callable, Mapping
+from collections.abc import Callable, Iterator, Mapping
+from contextlib import contextmanager, nullcontext
 from pathlib import Path
 from tokenize import TokenError
 from typing import Any
@@ -19,14 +20,13 @@ LABEL_NAMES = ("y", "label", "labels", "target", "targets")
 _DAMAGE = (zipfile.BadZipFile, zlib.error, EOFError, ValueError, OSError, TokenError, SyntaxError)
 
 
-def read_numpy(path: Path, part: str, label: str | None) -> Dataset | None:
+@contextmanager
+def open_numpy(path: Path) -> Iterator[Mapping[str, Any]]:
     try:
         # A lone array is mapped, so that it need not fit in memory.
         loaded = np.load(path, mmap_mode="r", allow_pickle=False)
-        if isinstance(loaded, np.ndarray):
-            return pick({"x": loaded}, path, part, label)
-        with loaded:
-            return pick(loaded, path, part, label)
+        with nullcontext({"x": loaded}) if isinstance(loaded, np.ndarray) else loaded as arrays:
+            yield arrays
     except SpikeorderError:
         raise
     except (*_DAMAGE, NotImplementedError, MemoryError, OverflowError) as error:

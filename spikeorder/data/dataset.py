@@ -4,14 +4,19 @@ from __future__ import annotations
 
 from collections.abc import Sequence
 from dataclasses import dataclass, replace
+from math import prod
 from typing import Any
 
 import numpy as np
 
 from spikeorder.arrays import Array
+from spikeorder.data.clips import Clips
 from spikeorder.data.labels import as_labels
 from spikeorder.data.table import fold
 from spikeorder.errors import DataError
+from spikeorder.events.recording import Recording
+
+MAX_PADDED = 2**30
 
 
 @dataclass(frozen=True, eq=False)
@@ -19,13 +24,14 @@ class Dataset:
     """Samples `x`, along the first axis, and optional labels `y`.
 
     From a table, `columns` names the values of a sample and `label` is the column of `y`: its
-    name, or its number from 1.
+    name, or its number from 1. From a folder, `files` holds each sample's path in it.
     """
 
     x: Any
     y: Any = None
     columns: tuple[str, ...] | None = None
     label: str | int | None = None
+    files: Any = None
 
     def __post_init__(self) -> None:
         object.__setattr__(self, "x", as_samples(self.x))
@@ -36,7 +42,8 @@ class Dataset:
         return len(self.x)
 
     def __getitem__(self, which: slice | Array) -> Dataset:
-        return replace(self, x=self.x[which], y=None if self.y is None else self.y[which])
+        y, files = (None if each is None else each[which] for each in (self.y, self.files))
+        return replace(self, x=self.x[which], y=y, files=files)
 
     @staticmethod
     def join(parts: Sequence[Dataset]) -> Dataset:
@@ -45,11 +52,13 @@ class Dataset:
         if len(parts) == 1:
             return first
         parts = [part.with_columns(first.columns) for part in parts]
+        if any(isinstance(part.x, Clips) for part in parts):
+            raise DataError("give one folder of event clips, not several")
         if len({(part.x.shape[1:], part.y is None) for part in parts}) > 1:
             shapes = ", ".join(str(part.x.shape[1:]) for part in parts)
             raise DataError(f"the files differ in the shape of a sample ({shapes}) or in labels")
         y = None if first.y is None else np.concatenate([part.y for part in parts])
-        return replace(first, x=np.concatenate([part.x for part in parts]), y=y)
+        return replace(first, x=np.concatenate([part.x for part in parts]), y=y, files=None)
 
     def with_columns(self, columns: tuple[str, ...] | None) -> Dataset:
         """Just those columns, in that order, if both sides have names."""
@@ -63,8 +72,31 @@ class Dataset:
         return replace(self, x=self.x[:, order], columns=columns)
 
 
-def as_samples(x: Any) -> Array:
-    """An array of numbers with at least one sample. A flat array is one value for each sample."""
+def padded(series: Sequence[Any]) -> Array:
+    """Series of unequal length, each a list of channels, as one array that ends them with NaN."""
+    shape = (len(series), len(series[0]), max(len(channel) for each in series for channel in each))
+    if any(len(each) != shape[1] for each in series):
+        raise DataError(
+            "the samples must be numbers, all of one shape but for their length in time"
+        )
+    if prod(shape) > MAX_PADDED:
+        raise DataError(f"series of shape {shape} pass the limit of {MAX_PADDED:,} values")
+    x = np.full(shape, np.nan)
+    for number, each in enumerate(series):
+        for own, channel in zip(x[number], each, strict=True):
+            own[: len(channel)] = channel
+    return x
+
+
+def as_samples(x: Any) -> Any:
+    """Clips, or an array of numbers with at least one sample. If flat, a sample is one value."""
+    if isinstance(x, Clips):
+        return x
+    if isinstance(x, list | tuple) and len(x):
+        if isinstance(x[0], Recording) or getattr(getattr(x[0], "dtype", None), "names", None):
+            return Clips.of(x, _as_recording)
+        if len({getattr(each, "shape", None) for each in x}) > 1 and np.ndim(x[0]) in (1, 2):
+            return padded([np.atleast_2d(each) for each in x])
     try:
         x = np.asarray(x)
         x = x.astype(float) if x.dtype == object else x
@@ -75,6 +107,10 @@ def as_samples(x: Any) -> Array:
     if x.ndim == 0 or x.size == 0:
         raise DataError(f"the data is empty: its shape is {x.shape}")
     return x
+
+
+def _as_recording(events: Any) -> Recording:
+    return events if isinstance(events, Recording) else Recording.of(events)
 
 
 def require_finite(x: Array, columns: Sequence[str] | None = None) -> None:

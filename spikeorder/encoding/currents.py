@@ -39,7 +39,10 @@ def encode(spec: Spec, arrays: Mapping[str, Array], x: Array) -> Array:
         values -= arrays["offset"]
         values *= arrays["scale"]
         np.clip(values, -CLIP, CLIP, out=values)
-    if isinstance(spec.encoder, Images):
-        values = np.moveaxis(values, -1, 1) if colours_last(x.shape[1:]) else values
-        values = values.reshape(len(x), *maps_first(x.shape[1:]))
-    return snap(values)[:, None]
+    return snap(with_maps_first(values) if isinstance(spec.encoder, Images) else values)[:, None]
+
+
+def with_maps_first(images: Array) -> Array:
+    shape = images.shape[1:]
+    images = np.moveaxis(images, -1, 1) if colours_last(shape) else images
+    return images.reshape(len(images), *maps_first(shape))

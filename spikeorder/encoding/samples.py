@@ -5,15 +5,22 @@ from types import ModuleType
 from typing import Any
 
 from spikeorder.arrays import Array
+from spikeorder.data.clips import Clips
 from spikeorder.data.dataset import as_samples, require_finite
-from spikeorder.encoding import calibrated, currents, frames
+from spikeorder.encoding import calibrated, currents, events, frames, latency
 from spikeorder.errors import DataError
 from spikeorder.model import Model
-from spikeorder.spec.encoders import Calibrated, Currents, Frames
+from spikeorder.spec.encoders import Calibrated, Currents, EventBins, Frames, Latency
 from spikeorder.spikes import Spikes
 
 #: Each has `fit(spec, x)`, which gives its arrays, and `encode(spec, arrays, x)`.
-MODULES = {Currents: currents, Calibrated: calibrated, Frames: frames}
+MODULES = {
+    Currents: currents,
+    Calibrated: calibrated,
+    Frames: frames,
+    Latency: latency,
+    EventBins: events,
+}
 
 
 def encode(model: Model, x: Any) -> Spikes:
@@ -36,9 +43,14 @@ def _module(model: Model) -> ModuleType:
     return next(module for kind, module in MODULES.items() if isinstance(model.spec.encoder, kind))
 
 
-def conform(model: Model, x: Any) -> Array:
+def conform(model: Model, x: Any) -> Any:
     """The samples in the model's input shape, or an error that says why they do not fit."""
     x, wanted = as_samples(x), model.spec.input_shape or ()
+    if isinstance(x, Clips) != isinstance(model.spec.encoder, EventBins):
+        kinds = ("event clips", "arrays") if isinstance(x, Clips) else ("arrays", "event clips")
+        raise DataError(f"the samples are {kinds[0]}, but the model's encoder takes {kinds[1]}")
+    if isinstance(x, Clips):
+        return x.on_sensor(wanted)
     given = x.shape[1:]
     same_axes = [n for n in given if n != 1] == [n for n in wanted if n != 1]
     if not (same_axes or given == (prod(wanted),)):

@@ -3,6 +3,7 @@
 from spikeorder.backend import Problem
 from spikeorder.model import Model
 from spikeorder.native.engine import Engine
+from spikeorder.native.learning import StdpLearner
 from spikeorder.runner import Activity, Request, Runner
 from spikeorder.spec.network import Spec
 from spikeorder.spikes import Spikes
@@ -26,3 +27,6 @@ class NativeBackend:
 
     def lower(self, model: Model) -> NativeRunner:
         return NativeRunner(model)
+
+    def learner(self, model: Model, layer: str) -> StdpLearner:
+        return StdpLearner(model, layer)

@@ -2,23 +2,26 @@
 
 from contextlib import AbstractContextManager, nullcontext
 from functools import cache
+from math import prod
 from typing import Any
 
 import numpy as np
 from threadpoolctl import ThreadpoolController
 
-from spikeorder.arrays import Array
 from spikeorder.kernels.threads import shares, spread
 from spikeorder.model import Model
-from spikeorder.native.stages import Pass, make_stage
-from spikeorder.runner import Activity, Request, even_slices, values_per_step
-from spikeorder.spec.layers import Neuron
-from spikeorder.spikes import Spikes
+from spikeorder.native.event_stages import EventConv, EventPool, event_driven
+from spikeorder.native.stages import Pass, Stage, make_stage
+from spikeorder.runner import Activity, Request, even_slices
+from spikeorder.spec.layers import MaxPool, Neuron
+from spikeorder.spikes import SparseSpikes, Spikes
 
 #: Below this many values, handing work to a thread costs more than it saves.
 THREAD_VALUES = 2**17
 #: Samples are taken in blocks of about this many values, which stay in the cache.
 BLOCK_VALUES = 2**20
+#: An event-driven stage is reckoned to hold one in this many of its values.
+SPARSITY = 32
 HELD = "held input"
 
 
@@ -26,23 +29,24 @@ class Engine:
     """A network and, between calls that ask for it, the state of its neurons."""
 
     def __init__(self, model: Model) -> None:
-        self.stages = [make_stage(model, node) for node in model.spec.nodes]
-        self.values = values_per_step(model.spec)
-        # Layers before the first neuron see a held input only once.
-        self.front = next(n for n, s in enumerate(self.stages) if isinstance(s.node.layer, Neuron))
+        self.model = model
+        self.plans: dict[tuple[str, ...], list[Any]] = {}
         self.blocks: list[tuple[slice, dict[str, Any]]] = []
 
     def run(self, inputs: Spikes | None, request: Request) -> Activity:
-        """Advance by `request.steps`. Without `inputs`, the last call's are held."""
-        values = self.values * request.steps
+        """Advance by `request.steps`. Without `inputs`, the last call's currents are held."""
+        if request.membranes not in self.plans:
+            self.plans[request.membranes] = _plan(self.model, request.membranes)
+        stages = self.plans[request.membranes]
         if inputs is not None and not request.resume:
+            values = request.steps * sum(map(_values, stages))
             size = max(1, BLOCK_VALUES // values)
             wanted = -(-len(inputs) // len(shares(len(inputs), THREAD_VALUES // values)))
             self.blocks = [(part, {}) for part in even_slices(len(inputs), min(size, wanted))]
 
         def work(share: slice) -> list[Activity]:
             return [
-                self._advance(None if inputs is None else inputs[part], request, state)
+                _advance(stages, None if inputs is None else inputs[part], request, state)
                 for part, state in self.blocks[share]
             ]
 
@@ -50,18 +54,49 @@ class Engine:
         with serial_blas() if len(threads) > 1 else nullcontext():
             return Activity.join([part for parts in spread(work, threads) for part in parts])
 
-    def _advance(self, inputs: Spikes | None, request: Request, state: dict[str, Any]) -> Activity:
-        run = Pass(request, state if request.keep or request.resume else {})
-        signal = run.state[HELD] if inputs is None else np.asarray(inputs).swapaxes(0, 1)
-        spikes: dict[str, Array] = {}
-        for number in range(self.front if inputs is None else 0, len(self.stages)):
-            if number == self.front:
-                run.state[HELD] = signal
-            stage = self.stages[number]
-            signal = stage(signal, run)
-            if stage.node.name in request.spikes:
-                spikes[stage.node.name] = signal.swapaxes(0, 1)
-        return Activity(spikes, {name: v.swapaxes(0, 1) for name, v in run.membranes.items()})
+
+def _plan(model: Model, membranes: tuple[str, ...]) -> list[Any]:
+    """The stages. Those that are event-driven keep no record of membranes."""
+    stages: list[Any] = []
+    nodes = list(model.spec.nodes)
+    while nodes:
+        node = nodes.pop(0)
+        sparse = not isinstance(stages[-1], Stage) if stages else model.spec.encoder.spiking
+        if nodes and nodes[0].name not in membranes and event_driven(model, node, nodes[0]):
+            stages.append(EventConv(model, node, nodes.pop(0)))
+        elif isinstance(node.layer, MaxPool) and (sparse or node.layer.fire_once):
+            stages.append(EventPool(node))
+        else:
+            stages.append(make_stage(model, node))
+    return stages
+
+
+def _values(stage: Any) -> int:
+    values = prod(stage.node.shape)
+    if not isinstance(stage, Stage):
+        return -(-values // SPARSITY)
+    return max(values, prod(stage.node.in_shape))
+
+
+def _advance(
+    stages: list[Any], inputs: Spikes | None, request: Request, state: dict[str, Any]
+) -> Activity:
+    run = Pass(request, state if request.keep or request.resume else {})
+    # Layers before the first neuron see a held input only once.
+    front = next(n for n, stage in enumerate(stages) if isinstance(stage.node.layer, Neuron))
+    signal: Any = run.state[HELD] if inputs is None else inputs
+    spikes: dict[str, Spikes] = {}
+    for number in range(front if inputs is None else 0, len(stages)):
+        if number == front:
+            run.state[HELD] = signal
+        stage = stages[number]
+        if isinstance(stage, Stage):
+            signal = stage(np.asarray(signal).swapaxes(0, 1), run).swapaxes(0, 1)
+        else:
+            signal = stage(SparseSpikes.of(signal), run)
+        if stage.node.name in request.spikes:
+            spikes[stage.node.name] = signal
+    return Activity(spikes, {name: v.swapaxes(0, 1) for name, v in run.membranes.items()})
 
 
 def serial_blas() -> AbstractContextManager[Any]:

@@ -6,7 +6,7 @@ from typing import Annotated, ClassVar, Literal
 from annotated_types import Ge, Le
 
 from spikeorder.arrays import Shape
-from spikeorder.spec.parts import FieldError, Part
+from spikeorder.spec.parts import FieldError, Part, Whole
 
 
 @dataclass(frozen=True)
@@ -89,6 +89,49 @@ class SpikeFrames(Frames):
     spiking = True
 
 
+@dataclass(frozen=True)
+class Latency(Encoder):
+    """Each value above `cutoff` times the sample's largest fires once, the strongest first."""
+
+    kind = "latency"
+    spiking = True
+    cutoff: Annotated[float, Ge(0), Le(0.99)] = 0.1
+
+    def output_shape(self, shape: Shape, steps: int) -> Shape:
+        return maps_first(shape)
+
+
+@dataclass(frozen=True)
+class DifferenceOfGaussians(Latency):
+    """`Latency` of local contrast: an ON map for each colour, and then an OFF map for each."""
+
+    kind = "dog"
+    centre: Annotated[float, Ge(0.1), Le(100)] = 1.0
+    surround: Annotated[float, Ge(0.1), Le(100)] = 2.0
+
+    def output_shape(self, shape: Shape, steps: int) -> Shape:
+        maps, *extent = maps_first(shape)
+        return (2 * maps, *extent)
+
+
+@dataclass(frozen=True)
+class EventBins(Encoder):
+    """Events in time bins: a neuron for each polarity and pixel fires in a bin that has any.
+
+    A bin lasts `bin_us` microseconds. If that is 0, each clip is cut into `steps` equal bins.
+    """
+
+    kind = "events"
+    spiking = True
+    bin_us: Whole = 0
+    merge_polarities: bool = False
+
+    def output_shape(self, shape: Shape, steps: int) -> Shape:
+        if len(shape) != 3 or shape[0] != 2:
+            raise FieldError("type", f"needs event clips, of shape (2, height, width), not {shape}")
+        return (1, *shape[1:]) if self.merge_polarities else shape
+
+
 def colours_last(shape: Shape) -> bool:
     return len(shape) == 3 and shape[2] <= 4 < shape[0]
 
@@ -100,4 +143,13 @@ def maps_first(shape: Shape) -> Shape:
     return shape if len(shape) >= 3 else (1, *shape)
 
 
-ENCODERS: tuple[type[Encoder], ...] = (Currents, Images, Calibrated, Frames, SpikeFrames)
+ENCODERS: tuple[type[Encoder], ...] = (
+    Currents,
+    Images,
+    Calibrated,
+    Frames,
+    SpikeFrames,
+    Latency,
+    DifferenceOfGaussians,
+    EventBins,
+)

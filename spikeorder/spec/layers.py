@@ -26,6 +26,11 @@ class Layer(Part):
     def weight_shapes(self, shape: Shape) -> dict[str, Shape]:
         return {}
 
+    @property
+    def has_gradient(self) -> bool:
+        """Whether it has weights that gradient steps change."""
+        return False
+
 
 @dataclass(frozen=True)
 class Neuron(Layer):
@@ -59,6 +64,10 @@ class Neuron(Layer):
     recurrent: bool = False
 
     @property
+    def has_gradient(self) -> bool:
+        return self.recurrent
+
+    @property
     def coupled(self) -> bool:
         """Whether the neurons act on each other."""
         return self.recurrent or self.inhibition != "none"
@@ -74,6 +83,10 @@ class Synapse(Layer):
     """A layer of weights: it turns spikes or inputs into currents, with no delay."""
 
     bias: bool = field(default=True, kw_only=True)
+
+    @property
+    def has_gradient(self) -> bool:
+        return True
 
     def matrix_shape(self, shape: Shape) -> Shape:
         raise NotImplementedError
@@ -174,16 +187,53 @@ class Conv2d(Conv):
 
 
 @dataclass(frozen=True)
+class StdpConv(Conv2d):
+    """A convolution of spikes whose weights, in [0, 1], are learned without labels.
+
+    In each sample up to `winners` spikes win, and each changes its map's kernel and threshold:
+
+        w += a_plus * w * (1 - w)     where the input fired no later, within `memory` steps
+        w -= a_minus * w * (1 - w)    elsewhere
+        threshold += theta_plus * rest
+
+    After each sample, threshold -= (threshold - rest) / theta_tau. docs/stdp.md has the rest.
+    """
+
+    kind = "stdp-conv"
+    bias: Literal[False] = field(default=False, kw_only=True)
+    stride: Literal[1] = 1
+    dilation: Literal[1] = 1
+    winners: Annotated[int, Ge(1), Le(4096)] = 5
+    radius: Whole = 2
+    a_plus: Share = 0.004
+    a_minus: Share = 0.003
+    doubling: Whole = 500
+    memory: Whole = 0
+    theta_plus: NonNegative = 0.01
+    theta_tau: Annotated[float, Ge(1), Le(1e9)] = 100.0
+    threshold_share: NonNegative = 0.5
+    activity: Share = 0.0
+    samples: Whole = 20_000
+    fine_tune: bool = False
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.fine_tune
+
+
+@dataclass(frozen=True)
 class MaxPool(Layer):
     """The maximum of each window at each step, of spikes or of currents.
 
-    `stride` defaults to `size`. Rows and columns that fill no window are left out.
+    `stride` defaults to `size`. Rows and columns that fill no window are left out. With
+    `fire_once`, a window passes on only its first spike.
     """
 
     kind = "max-pool"
     stem = "pool"
     size: Extent = 2
     stride: Extent | None = None
+    fire_once: bool = False
 
     def window(self, axes: int) -> "Window":
         size = _per_axis(self, "size", axes)
@@ -247,6 +297,7 @@ LAYERS: tuple[type[Layer], ...] = (
     Cayley,
     Conv1d,
     Conv2d,
+    StdpConv,
     MaxPool,
     Flatten,
     Neuron,

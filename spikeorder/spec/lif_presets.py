@@ -1,6 +1,6 @@
 """Presets whose weights are trained by surrogate gradients."""
 
-from spikeorder.spec.encoders import Currents, Encoder, Frames, Images, SpikeFrames
+from spikeorder.spec.encoders import Currents, Encoder, EventBins, Frames, Images, SpikeFrames
 from spikeorder.spec.layers import (
     Conv1d,
     Conv2d,
@@ -71,6 +71,8 @@ def lif_conv(task: Task) -> Spec:
 
 def _front(task: Task, steps: int) -> tuple[Encoder, int]:
     """The encoder, and the steps. Samples of four axes are frames: (steps, maps, height, width)."""
+    if task.events:
+        return EventBins(), 16
     if len(task.shape) == 4:
         return SpikeFrames() if task.binary else Frames(), task.shape[0]
     return Currents("features" if len(task.shape) == 1 else "shared"), steps

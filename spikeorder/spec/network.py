@@ -14,7 +14,7 @@ from typing import Any
 from spikeorder.arrays import Shape
 from spikeorder.errors import SpecError
 from spikeorder.spec.encoders import Currents, Encoder
-from spikeorder.spec.layers import Dense, Flatten, Layer, Neuron, Synapse
+from spikeorder.spec.layers import Dense, Flatten, Layer, MaxPool, Neuron, StdpConv, Synapse
 from spikeorder.spec.parts import Count, FieldError, P, Part, build
 from spikeorder.spec.readouts import Readout
 from spikeorder.spec.training import Training
@@ -96,7 +96,7 @@ class Spec:
             shape = self.encoder.output_shape(self.input_shape, self.steps)
         self._check_size("spec, field 'input_shape'", shape)
         spikes, weighted = self.encoder.spiking, False
-        nodes = []
+        nodes: list[Node] = []
         for layer in self.layers:
             if isinstance(layer, Dense) and layer.size == "classes" and self.classes:
                 layer = replace(layer, size=self.classes)
@@ -104,6 +104,7 @@ class Spec:
                 if weighted and isinstance(layer, Synapse):
                     raise FieldError("type", "two layers of weights in a row; put a neuron between")
                 out = layer.output_shape(shape)
+                _check_neighbours(layer, spikes, nodes[-1].layer if nodes else None)
             self._check_size(f"layer '{layer.name}'", out)
             took = spikes
             if isinstance(layer, Neuron | Synapse):
@@ -153,6 +154,11 @@ class Spec:
             )
         return shapes
 
+    def with_neuron(self, name: str) -> tuple[Node, Node]:
+        """The layer of that name, and the one after it."""
+        place = [node.name for node in self.nodes].index(name)
+        return self.nodes[place], self.nodes[place + 1]
+
     def _needs_classes(self) -> bool:
         sizes = (layer.size for layer in self.layers if isinstance(layer, Dense))
         return self.readout is not None or "classes" in sizes
@@ -182,6 +188,15 @@ def _named(layers: Sequence[Layer]) -> tuple[Layer, ...]:
             )
         named[name] = build(type(layer), {**layer.settings(), "name": name}, f"layer '{name}'")
     return tuple(named.values())
+
+
+def _check_neighbours(layer: Layer, takes_spikes: bool, before: Layer | None) -> None:
+    if isinstance(layer, StdpConv) and not takes_spikes:
+        raise FieldError("type", "STDP needs spikes; use the encoder 'dog', 'latency' or 'events'")
+    if isinstance(layer, MaxPool) and layer.fire_once and not takes_spikes:
+        raise FieldError("fire_once", "needs spikes but gets currents; put a neuron first")
+    if isinstance(before, StdpConv) and not isinstance(layer, Neuron):
+        raise FieldError("type", "an STDP layer learns from its own spikes; put a neuron after it")
 
 
 def _checked(part: P, base: type[Part], where: str) -> P:

@@ -54,7 +54,10 @@ def order_literal(task: Task, pre_layer: Literal["none", "linear", "cayley"] = "
     }
     layers = [*_flatten(task), *before.get(pre_layer, []), *SOURCE_STAGES]
     steps = max(16, 2 * prod(task.shape))
-    training = task.schedule(4, 800, 1024, method="gradient", label_smoothing=0, validation=0)
+    # The source names no schedule. This one reproduces its accuracies; a higher rate beats them.
+    training = task.schedule(
+        4, 800, 1024, method="gradient", learning_rate=3e-4, label_smoothing=0, validation=0
+    )
     return Spec(layers, steps, readout=PlackettLuceReadout(), training=training)
 
 

@@ -5,7 +5,7 @@ from inspect import signature
 from typing import Any, get_args
 
 from spikeorder.errors import SpecError, choices
-from spikeorder.spec import lif_presets, order_presets
+from spikeorder.spec import lif_presets, order_presets, stdp_presets
 from spikeorder.spec.network import Spec
 from spikeorder.spec.task import Task
 from spikeorder.spec.toml import changed
@@ -17,6 +17,7 @@ PRESETS: dict[str, Callable[..., Spec]] = {
     "order-dense": lif_presets.order_dense,
     "lif-dense": lif_presets.lif_dense,
     "lif-conv": lif_presets.lif_conv,
+    "stdp-images": stdp_presets.stdp_images,
 }
 
 

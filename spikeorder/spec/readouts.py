@@ -39,7 +39,7 @@ class RateReadout(Readout):
 
 @dataclass(frozen=True)
 class CountReadout(Readout):
-    """A linear map of each neuron's spike rate."""
+    """A linear map of log(1 + n), for each neuron's number of spikes n."""
 
     kind = "counts"
 

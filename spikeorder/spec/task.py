@@ -15,6 +15,8 @@ class Task:
     samples: int
     #: Whether the samples are booleans.
     binary: bool = False
+    #: Whether they are event clips.
+    events: bool = False
 
     def schedule(
         self, least_epochs: int = 10, updates: int = 1500, most_batch: int = 64, **others: Any

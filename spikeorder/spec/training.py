@@ -14,7 +14,7 @@ Surrogate = Literal["superspike", "triangle", "circle", "tanh"]
 class Training(Part):
     """How a spec is trained. docs/spec.md describes each field."""
 
-    method: Literal["auto", "gradient", "closed-form"] = "auto"
+    method: Literal["auto", "gradient", "closed-form", "svm"] = "auto"
     epochs: Count = 30
     batch_size: Count = 64
     learning_rate: Positive = 0.003

@@ -5,7 +5,7 @@ round, and quarters, which tie exactly.
 """
 
 from collections.abc import Sequence
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from itertools import product
 from math import prod
 from typing import Any
@@ -25,6 +25,7 @@ from spikeorder.spec.layers import (
     MaxPool,
     Neuron,
     SemiOrthogonal,
+    StdpConv,
 )
 from spikeorder.spec.network import Spec
 
@@ -48,8 +49,10 @@ def cases(random: int = 30) -> list[Case]:
 
 
 def random_case(seed: int) -> Case:
-    """A random network, with its weights and a batch of inputs."""
+    """A random network, with weights and a batch of inputs. Every fourth is of STDP layers."""
     draw = _Draw(seed)
+    if seed % 4 == 3:
+        return _stdp_case(draw, f"random-{seed}")
     steps = draw.one(3, 7, 12)
     shape = draw.one((draw.one(1, 5, 17),), (2, draw.one(7, 12)), (draw.one(1, 3), 7, 9))
     encoder = draw.one(Currents(), Frames(), SpikeFrames())
@@ -114,6 +117,28 @@ class _Draw:
             inhibition=self.one(*6 * ["none"], "delay", "reset", "silence"),
             recurrent=recurrent,
         )
+
+
+def _stdp_case(draw: _Draw, name: str) -> Case:
+    shape = (draw.one(1, 2, 3), draw.one(9, 14), draw.one(12, 37))
+    layers: list[Layer] = []
+    for _ in range(draw.one(1, 2)):
+        kernel = draw.one(1, 2, (2, 3)) if layers else draw.one(1, 3, 5, (2, 4))
+        conv = StdpConv(
+            draw.one(1, 2, 3, 5, 16, 21, 40), kernel, padding=draw.one(0, int(kernel != 1))
+        )
+        leak, floor = draw.one((0, None), (0, 0), (0, -1), (0.25, 0), (0.1, 0))
+        inhibition = draw.one("none", "delay", "reset", "silence")
+        neuron = replace(draw.neuron(), leak=leak, floor=floor, reset="zero", inhibition=inhibition)
+        size, stride = draw.one((2, 2), (3, 2), (2, 1))
+        layers += [conv, neuron, MaxPool(size, stride, draw.one(True, False))][: 2 + (not layers)]
+    model = Model.create(Spec(layers, 8, (8, *shape), encoder=SpikeFrames()))
+    weights = {
+        name: draw.grid(array.shape, *((0.5, 2) if name.endswith("threshold") else (0, 1)))
+        for name, array in model.weights.items()
+    }
+    inputs = draw.rng.random((draw.one(1, 2, 9), 8, *shape)) < draw.one(0.01, 0.05, 0.3)
+    return Case(name, model.with_weights(weights), inputs)
 
 
 def _neuron_case(compare: Any, reset: Any) -> Case:

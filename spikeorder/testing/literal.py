@@ -96,6 +96,8 @@ def _pooled(node: Node, signal: Array) -> Array:
     pooled = np.full((*signal.shape[:2], *node.shape), -np.inf)
     for out, _, source in _taps(node.layer.window(len(node.shape) - 1), node):
         pooled[..., *out] = np.maximum(pooled[..., *out], signal[..., *source])
+    for t in range(pooled.shape[1] if node.layer.fire_once else 0):
+        pooled[:, t][pooled[:, :t].any(axis=1)] = 0
     return pooled
 
 

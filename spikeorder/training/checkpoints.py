@@ -8,6 +8,7 @@ from time import perf_counter
 import numpy as np
 
 from spikeorder.arrays import Array
+from spikeorder.data.clips import Clips
 from spikeorder.errors import FileError
 from spikeorder.model import Model
 from spikeorder.spec.toml import to_toml
@@ -69,6 +70,7 @@ class Checkpoints:
 
 def _identity(model: Model, job: Job) -> int:
     checksum = zlib.crc32(f"{to_toml(model.spec)}{job.seed}".encode())
-    for array in (job.samples, job.targets):
+    samples = job.samples.items.astype(str) if isinstance(job.samples, Clips) else job.samples
+    for array in (samples, job.targets):
         checksum = zlib.crc32(np.ascontiguousarray(array).data, checksum)
     return checksum

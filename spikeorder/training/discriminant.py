@@ -8,8 +8,9 @@ from scipy import linalg
 
 from spikeorder.arrays import Array
 from spikeorder.errors import SpecError
+from spikeorder.spikes import join
 
-#: The covariance of this many features takes 1 GB.
+#: The covariance of this many features takes 2 GB.
 MAX_FEATURES = 2**14
 
 
@@ -25,6 +26,7 @@ class Discriminant:
         self.counts = np.zeros(classes)
         self.sums = np.zeros((classes, features), np.float32)
         self.products = np.zeros((features, features))
+        self.waiting: list[Array] = []
 
     def add(self, values: Array, targets: Array) -> None:
         if (targets[1:] < targets[:-1]).any():
@@ -33,17 +35,26 @@ class Discriminant:
         present, starts, counts = np.unique(targets, return_index=True, return_counts=True)
         self.counts[present] += counts
         self.sums[present] += np.add.reduceat(values, starts)
-        self.products += values.T @ values
+        # Adding to a large matrix costs as much as some thousands of rows, so they go in together.
+        self.waiting.append(values)
+        if sum(map(len, self.waiting)) >= min(len(self.products), 4096):
+            self._multiply()
+
+    def _multiply(self) -> None:
+        if self.waiting:
+            rows, self.waiting = join(self.waiting), []
+            self.products += rows.T @ rows
 
     def solve(self, size: int | None = None) -> dict[str, Array]:
         """`weight` and `bias`; with a `size`, on an `embedding` that parts the classes best."""
+        self._multiply()
         seen = np.maximum(self.counts, 1).astype(np.float32)
         means = self.sums / seen[:, None]
         between = _products(self.sums, means)
         freedom = max(1.0, self.counts.sum() - np.count_nonzero(self.counts))
         within = _shrunk((self.products - between) / freedom, freedom)
         if size is None:
-            weight = means @ linalg.inv(within).astype(np.float32)
+            weight = _solved(within, means)
             arrays = {"weight": weight}
         else:
             total = self.sums.sum(axis=0, dtype=np.float64)
@@ -54,6 +65,13 @@ class Discriminant:
             arrays = {"weight": weight, "embedding": embedding}
         prior = np.log(np.maximum(self.counts, 1e-9) / self.counts.sum())
         return arrays | {"bias": prior - np.einsum("cf,cf->c", weight, means) / 2}
+
+
+def _solved(covariance: Array, means: Array) -> Array:
+    factor = linalg.cho_factor(covariance, overwrite_a=True)
+    if len(means) < len(covariance):
+        return linalg.cho_solve(factor, means.T).T
+    return means @ linalg.cho_solve(factor, np.eye(len(covariance))).astype(np.float32)
 
 
 def _products(left: Array, right: Array) -> Array:

@@ -11,6 +11,8 @@ from warnings import warn
 import numpy as np
 
 from spikeorder.arrays import Array
+from spikeorder.backend import Backend
+from spikeorder.data.clips import Clips
 from spikeorder.data.dataset import Dataset
 from spikeorder.data.labels import class_indices
 from spikeorder.encoding.samples import conform, fit_encoder
@@ -21,15 +23,21 @@ from spikeorder.model import Model
 from spikeorder.order.advice import advice
 from spikeorder.order.times import first_spike_times
 from spikeorder.sources import as_dataset
-from spikeorder.spec.layers import Synapse
+from spikeorder.spec.layers import StdpConv
 from spikeorder.spec.network import Spec
 from spikeorder.spec.presets import PRESETS, preset_spec
 from spikeorder.spec.readouts import ReadsOrder
 from spikeorder.spec.task import Task
 from spikeorder.spec.toml import changed, from_toml
-from spikeorder.training.closed_form import fit_readout
 from spikeorder.training.gradient import descend
 from spikeorder.training.job import Job
+from spikeorder.training.readouts import fit_discriminant, fit_svm
+from spikeorder.training.stdp import learn_layers
+
+NO_LABELS = (
+    "training needs labels: an array 'y', a folder for each class, a column 'label', or --label "
+    "to name the column (first, last or a number, if the table has no header)"
+)
 
 
 def train(
@@ -43,6 +51,7 @@ def train(
     checkpoint: PathLike | None = None,
     resume: bool = False,
     device: str = "cpu",
+    backend: str | Backend = "native",
     on_epoch: Callable[[dict[str, float]], None] | None = None,
     **plain_settings: Any,
 ) -> Model:
@@ -50,25 +59,19 @@ def train(
 
     A `Model` is trained further from its weights. `settings` change the spec, with keys such as
     "hidden.size"; those without a dot, such as `epochs`, may be given as keywords. Progress is
-    saved to `checkpoint`, and `resume` goes on from it.
+    saved to `checkpoint`, and `resume` goes on from it. STDP layers learn on `backend` if it can.
     """
     start = perf_counter()
     changes = {**(settings or {}), **plain_settings}
     if not 0 <= seed < 2**63:
         raise SpecError(f"seed: {seed} is not allowed; give a whole number from 0 up")
     data = as_dataset(x, y, model if isinstance(model, Model) else None, "train")
-    if data.y is None:
-        raise DataError(
-            "training needs labels: an array 'y', a column 'label', or --label to name the column "
-            "(first, last or a number, if the table has no header)"
-        )
     if isinstance(model, Model):
         begun = replace(model, spec=changed(model.spec, changes))
     else:
-        begun = _untrained(model, data, changes, seed)
-        begun = fit_encoder(begun, data.x)
-    samples = conform(begun, data.x)
-    job = Job(samples, _targets(begun, data), seed, progress, checkpoint, resume, device, on_epoch)
+        begun = fit_encoder(_untrained(model, data, changes, seed), data.x)
+    samples, targets = conform(begun, data.x), _targets(begun, data)
+    job = Job(samples, targets, seed, progress, checkpoint, resume, device, backend, on_epoch)
     trained = _learn(begun, job)
     _warn_of_lost_order(trained, job)
     origin = {
@@ -93,14 +96,19 @@ def resolve(model: str | PathLike | Spec, task: Task, changes: Mapping[str, Any]
 
 
 def _learn(model: Model, job: Job) -> Model:
-    method = model.spec.training.method
-    if method == "auto":
-        layers = model.spec.layers
-        weighted = any(
-            isinstance(layer, Synapse) or getattr(layer, "recurrent", False) for layer in layers
-        )
-        method = "gradient" if weighted else "closed-form"
-    return descend(model, job) if method == "gradient" else fit_readout(model, job)
+    layers, method = model.spec.layers, model.spec.training.method
+    plastic = any(isinstance(layer, StdpConv) for layer in layers)
+    if plastic and "stdp" not in model.provenance:
+        model = learn_layers(model, job)
+    if model.spec.readout is None:
+        return model
+    if method == "auto" and any(layer.has_gradient for layer in layers):
+        method = "gradient"
+    elif method == "auto":
+        method = "svm" if plastic else "closed-form"
+    return {"gradient": descend, "closed-form": fit_discriminant, "svm": fit_svm}[method](
+        model, job
+    )
 
 
 def _warn_of_lost_order(model: Model, job: Job) -> None:
@@ -114,27 +122,42 @@ def _warn_of_lost_order(model: Model, job: Job) -> None:
 def _untrained(
     model: str | PathLike | Spec, data: Dataset, changes: Mapping[str, Any], seed: int
 ) -> Model:
-    labels = np.unique(data.y)
-    if len(labels) < 2:
-        raise DataError(f"all samples have the label '{labels[0]}': one class; training needs two")
-    if labels.dtype.kind == "f" and 2 * len(labels) > len(data) and (labels % 1).any():
-        raise DataError("the labels are continuous values, not classes; choose another column")
-    shape = data.x.shape[1:] or (1,)
-    task = Task(shape, len(labels), len(data), data.x.dtype == bool)
+    labels = None if data.y is None else _classes(data.y)
+    shape, classes = data.x.shape[1:] or (1,), 0 if labels is None else len(labels)
+    task = Task(shape, classes, len(data), data.x.dtype == bool, isinstance(data.x, Clips))
     spec = resolve(model, task, changes)
+    if spec.readout is None and any(isinstance(layer, StdpConv) for layer in spec.layers):
+        return Model.create(spec.sized(spec.input_shape or shape), seed)
+    if labels is None:
+        raise DataError(NO_LABELS)
     if spec.readout is None:
         raise SpecError(
             "spec, field 'readout': missing; training needs one, such as type = \"rate\""
         )
-    if spec.classes not in (None, len(labels)):
-        raise SpecError(f"spec, field 'classes': the data has {len(labels)}; leave the field out")
-    created = Model.create(spec.sized(spec.input_shape or shape, len(labels)), seed)
+    if spec.classes not in (None, classes):
+        raise SpecError(f"spec, field 'classes': the data has {classes}; leave the field out")
+    created = Model.create(spec.sized(spec.input_shape or shape, classes), seed)
     return replace(created, labels=labels, columns=data.columns)
+
+
+def _classes(y: Array) -> Array:
+    labels = np.unique(y)
+    if len(labels) < 2:
+        raise DataError(f"all samples have the label '{labels[0]}': one class; training needs two")
+    if labels.dtype.kind == "f" and 2 * len(labels) > len(y) and (labels % 1).any():
+        raise DataError("the labels are continuous values, not classes; choose another column")
+    return labels
 
 
 def _targets(model: Model, data: Dataset) -> Array:
     if model.labels is None or model.spec.readout is None:
-        raise SpecError("this model has no readout, so it cannot be trained on labels")
+        if "stdp" in model.provenance or not any(
+            isinstance(n, StdpConv) for n in model.spec.layers
+        ):
+            raise SpecError("this model has no readout, so it cannot be trained on labels")
+        return np.empty(0, int)
+    if data.y is None:
+        raise DataError(NO_LABELS)
     targets = class_indices(model.labels, data.y)
     if targets.min() < 0:
         raise DataError(f"the label '{data.y[targets.argmin()]}' is not one of the model's classes")

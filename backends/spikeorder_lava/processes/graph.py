@@ -1,4 +1,4 @@
-"""The graph that the runner uses: source -> network -> sink."""
+"""The graphs that the backend uses: source -> network or plastic layer -> sink."""
 
 from typing import Any
 
@@ -11,6 +11,8 @@ from spikeorder.model import Model
 from spikeorder_lava.buffers import Buffers, Layout
 from spikeorder_lava.processes import io
 from spikeorder_lava.processes.network import Network, NetworkModel
+from spikeorder_lava.processes.plastic import Plastic, PlasticModel
+from spikeorder_lava.tap import Tap
 
 
 class Graph:
@@ -33,13 +35,26 @@ class Graph:
         VarServer().reset_server()
 
 
-def network_graph(model: Model, layout: Layout, descriptor: int) -> Graph:
-    buffers = Buffers(layout, descriptor)
-    tap = layout.tap
-    source, sink = io.Source(buffers), io.Sink(buffers)
+def network_graph(layout: Layout, descriptor: int, model: Model, tap: Tap) -> Graph:
+    source, sink, models = ends(layout, descriptor)
     network = Network(model, tap.samples, spikes=tap.spikes, membranes=tap.membranes)
     source.s_out.connect(network.s_in)
     source.control.connect(network.control)
     network.tap.connect(sink.a_in)
-    feeder = io.SpikeSourceModel if model.spec.encoder.spiking else io.CurrentSourceModel
-    return Graph({source: feeder, network: NetworkModel, sink: io.SinkModel})
+    return Graph({**models, network: NetworkModel})
+
+
+def learning_graph(layout: Layout, descriptor: int, model: Model, layer: str) -> Graph:
+    source, sink, models = ends(layout, descriptor)
+    plastic = Plastic(model, layer, layout.frame, layout.message)
+    source.s_out.connect(plastic.s_in)
+    plastic.state_out.connect(sink.a_in)
+    return Graph({**models, plastic: PlasticModel})
+
+
+def ends(layout: Layout, descriptor: int) -> tuple[io.Source, io.Sink, dict[Any, type]]:
+    """A source and a sink on the shared buffers, and their models."""
+    buffers = Buffers(layout, descriptor)
+    source, sink = io.Source(buffers), io.Sink(buffers)
+    feeder = io.SpikeSourceModel if layout.dtype == bool else io.CurrentSourceModel
+    return source, sink, {source: feeder, sink: io.SinkModel}

@@ -1,0 +1,174 @@
+"""STDP and feature extraction against Spyker's sparse mode, and a conv layer against Lava's.
+
+Both sides get the same network, weights, input spikes, batches and threads, and each starts from
+its own sparse form of the spikes.
+"""
+
+from dataclasses import replace
+from pathlib import Path
+from tempfile import TemporaryDirectory
+from time import perf_counter
+
+import numpy as np
+
+import spikeorder as so
+from harness import Row, command, isolated, timed
+from spikeorder.kernels.threads import thread_count
+from spikeorder.native.learning import StdpLearner
+
+NEEDS_DATA = True
+STEPS, BATCH = 15, 64
+
+
+def network(images, thresholds):
+    """2 -> 32 maps of 5 x 5, pool, 32 -> 150 maps of 2 x 2, pool, with no homeostasis."""
+    fixed = {"threshold_share": 0, "theta_plus": 0, "doubling": 0}
+    first, second = (so.Neuron(threshold=value, fire_once=True) for value in thresholds)
+    layers = [
+        *(
+            so.StdpConv(32, 5, padding=2, winners=5, radius=2, **fixed),
+            first,
+            so.MaxPool(2, fire_once=True),
+        ),
+        *(
+            so.StdpConv(150, 2, padding=1, winners=8, radius=1, **fixed),
+            second,
+            so.MaxPool(2, fire_once=True),
+        ),
+    ]
+    layers[1] = replace(first, inhibition="silence")
+    cutoff = 0.1 if images.min() == 0 else 0
+    spec = so.Spec(layers, STEPS, images.shape[1:], encoder=so.DifferenceOfGaussians(cutoff))
+    return so.Model.create(spec)
+
+
+def against_spyker(title, images, thresholds):
+    import spyker
+    from spyker import sparse
+
+    spyker.set_max_threads(thread_count())
+    model = network(images, thresholds)
+    ours = [so.encode(model, images[n : n + BATCH]) for n in range(0, len(images), BATCH)]
+    theirs = [spyker.to_sparse(np.asarray(each).cumsum(1, dtype=np.uint8)) for each in ours]
+    convs = [spyker.Conv(2, 32, 5, pad=2), spyker.Conv(32, 150, 2, pad=1)]
+    for conv, name in zip(convs, ("conv1", "conv2"), strict=True):
+        conv.stdpconfig = [spyker.STDPConfig(0.004, -0.003)]
+        spyker.copy_array(model.weights[f"{name}.weight"].copy(), conv.kernel)
+
+    def their_front(spikes):
+        return sparse.pool(sparse.inhibit(convs[0](spikes, thresholds[0])), 2)
+
+    def their_features(spikes):
+        return sparse.pool(convs[1](their_front(spikes), thresholds[1]), 2)
+
+    def their_learning(layer, spikes):
+        spikes = their_front(spikes) if layer else spikes
+        fired = sparse.inhibit(convs[layer](spikes, thresholds[layer]))
+        convs[layer].stdp(spikes, sparse.convwta(fired, *((1, 8) if layer else (2, 5))))
+
+    learners = [StdpLearner(model, name) for name in ("conv1", "conv2")]
+    with so.lower(model) as whole, so.lower(model.until("pool1")) as front:
+        mine, peers = (
+            whole.run(ours[0]).raw["pool2"],
+            spyker.to_numpy(sparse.gather(their_features(theirs[0]))),
+        )
+        given, share = len(ours[0].index) // len(ours[0]), len(mine.index) / np.count_nonzero(peers)
+        note = f"{given:,} input spikes; {share:.2f} of its output spikes"
+        work = {
+            "features": (whole.run, their_features),
+            "STDP layer 2": (
+                lambda s: learners[1].learn(front.run(s).raw["pool1"]),
+                lambda s: their_learning(1, s),
+            ),
+            "STDP layer 1": (learners[0].learn, lambda s: their_learning(0, s)),
+        }
+        for name, (own, peer) in work.items():
+            seconds = [
+                timed(lambda f=f, x=x: [f(each) for each in x], 0.5)
+                for f, x in ((own, ours), (peer, theirs))
+            ]
+            yield Row(
+                f"{name}, {len(images)} {title}", seconds[0], {"Spyker": seconds[1]}, note=note
+            )
+            note = ""
+
+
+def lava_conv(inputs, side, maps, stock):
+    """Seconds a step of one 5 x 5 layer and its neurons, at 1% density, without start-up."""
+    rng, steps = np.random.default_rng(0), 20
+    frames = rng.random((1, steps, inputs, side, side)) < 0.01
+    layers = [so.StdpConv(maps, 5), so.Neuron(threshold=4)]
+    model = so.Model.create(so.Spec(layers, steps, frames.shape[1:], encoder=so.SpikeFrames()))
+    if not stock:
+        with so.lower(model, "lava") as runner:
+            return timed(lambda: runner.run(frames)) / steps
+    from spikeorder_lava.compat import import_lava
+
+    import_lava()
+    from lava.magma.core.run_conditions import RunSteps
+    from lava.magma.core.run_configs import Loihi2SimCfg
+    from lava.proc.conv.process import Conv
+    from lava.proc.io.source import RingBuffer
+    from lava.proc.lif.process import LIF
+
+    feed = RingBuffer(data=frames[0].T.astype(float))
+    weight = model.weights["conv1.weight"].transpose(0, 3, 2, 1)[:, ::-1, ::-1]
+    conv = Conv(weight=weight, input_shape=(side, side, inputs))
+    neurons = LIF(shape=conv.output_shape, du=1, vth=4)
+    feed.s_out.connect(conv.s_in)
+    conv.a_out.connect(neurons.a_in)
+    conv.run(RunSteps(2), Loihi2SimCfg(select_tag="floating_pt"))
+    start = perf_counter()
+    conv.run(RunSteps(steps))
+    seconds = perf_counter() - start
+    conv.stop()
+    return seconds / steps
+
+
+def rows(data):
+    from scipy.ndimage import zoom
+
+    fitting, held = (so.read_data(data / "mnist.npz", part) for part in ("train", "test"))
+    digits = held.x[:512].reshape(-1, 28, 28)
+    yield from against_spyker("digits", digits, (10, 2))
+    yield from against_spyker(
+        "of 128 x 128", zoom(digits[:64], (1, 128 / 28, 128 / 28), order=1), (10, 2)
+    )
+    yield from against_spyker(
+        "dense noise images", np.random.default_rng(0).uniform(1, 2, (256, 28, 28)), (10, 2)
+    )
+    for sizes in ((2, 128, 4), (4, 62, 36)):
+        ours, stock = (
+            isolated("bench_stdp", "lava_conv", *sizes, peer)[0] for peer in (False, True)
+        )
+        yield Row(
+            "Conv on Lava, a step: {0} x {1} x {1} to {2} maps".format(*sizes),
+            ours,
+            {"stock Conv": stock},
+        )
+    with TemporaryDirectory() as folder:
+        task, model = Path(folder, "task.npz"), Path(folder, "model.h5")
+        for count in (6000, 60_000):
+            np.savez(
+                task,
+                x_train=fitting.x[:count],
+                y_train=fitting.y[:count],
+                x_test=held.x,
+                y_test=held.y,
+            )
+            seconds, facts, memory = command("train", "stdp-images", task, "-o", model)
+            yield Row(
+                f"`train stdp-images`, {count:,} digits",
+                seconds,
+                {},
+                memory,
+                f"accuracy {facts['test_accuracy']:.4f}",
+            )
+        seconds, facts, memory = command("train", "stdp-images", data / "nmnist", "-o", model)
+        yield Row(
+            "`train stdp-images`, N-MNIST",
+            seconds,
+            {},
+            memory,
+            f"accuracy {facts['test_accuracy']:.2f}",
+        )

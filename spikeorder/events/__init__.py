@@ -1,0 +1,1 @@
+"""Event-camera recordings: reading them, and cutting them into time bins."""

@@ -1,0 +1,125 @@
+"""STDP, one layer after another."""
+
+from collections.abc import Iterator
+from contextlib import ExitStack, closing
+from dataclasses import replace
+from itertools import chain, count, islice
+from typing import Any
+from warnings import warn
+
+import numpy as np
+
+from spikeorder.arrays import Array
+from spikeorder.backend import Learns, get_backend, lower
+from spikeorder.encoding.samples import encode_checked
+from spikeorder.kernels.plasticity import CONVERGED, convergence
+from spikeorder.model import Model
+from spikeorder.progress import progress_bar
+from spikeorder.spec.layers import Neuron, StdpConv
+from spikeorder.spikes import Spikes
+from spikeorder.training.job import Job
+from spikeorder.training.thresholds import settle, typical_drive, with_threshold
+
+#: Thresholds are scaled from this many batches.
+SCALING_BATCHES = 4
+
+
+def shuffled_batches(model: Model, job: Job, number: int) -> Iterator[Spikes]:
+    """Full batches of encoded samples without end, each sample once before any comes again."""
+    rng = np.random.default_rng([job.seed, number])
+    order = chain.from_iterable(rng.permutation(len(job.samples)) for _ in count())
+    while True:
+        batch = np.fromiter(order, int, model.spec.training.batch_size)
+        yield encode_checked(model, job.samples[batch])
+
+
+def learn_layers(model: Model, job: Job, batches: Any = shuffled_batches) -> Model:
+    """Train every STDP layer. What happened is kept in `provenance["stdp"]`."""
+    records = {}
+    for number, layer in enumerate(model.spec.layers):
+        if isinstance(layer, StdpConv):
+            with ExitStack() as stack:
+                inputs = _through_earlier_layers(model, number, batches(model, job, number), stack)
+                if layer.threshold_share:
+                    some = list(islice(inputs, SCALING_BATCHES))
+                    model = with_threshold(
+                        model,
+                        layer.name,
+                        layer.threshold_share * typical_drive(model, layer.name, some),
+                    )
+                model, records[layer.name] = _learn(model, layer, inputs, job)
+                if layer.activity:
+                    model = settle(model, layer.name, list(islice(inputs, SCALING_BATCHES)))
+    return replace(model, provenance={**model.provenance, "stdp": records})
+
+
+def _through_earlier_layers(
+    model: Model, number: int, inputs: Iterator[Spikes], stack: ExitStack
+) -> Iterator[Spikes]:
+    earlier = model.spec.layers[:number]
+    if not earlier:
+        return inputs
+    if not any(isinstance(layer, Neuron) for layer in earlier):
+        # A network must end in neurons of its own; these pass their input on.
+        relay = replace(model.spec, layers=[*earlier, Neuron(threshold=0.5)], readout=None)
+        front = Model.create(relay)
+    else:
+        front = model.until(earlier[-1].name)
+    runner = stack.enter_context(lower(front))
+    return (runner.run(batch).raw[front.spec.output] for batch in inputs)
+
+
+def _learn(
+    model: Model, layer: StdpConv, inputs: Iterator[Spikes], job: Job
+) -> tuple[Model, dict[str, Any]]:
+    neuron = model.spec.with_neuron(layer.name)[1].name
+    start = model.own(layer.name)["weight"]
+    weight, threshold, wins = start, model.own(neuron)["threshold"], np.zeros(layer.maps)
+    seen, curve = [0], [convergence(start)]
+    backend = get_backend(job.backend)
+    backend = backend if isinstance(backend, Learns) else get_backend("native")
+    assert isinstance(backend, Learns)
+    with (
+        closing(backend.learner(model, layer.name)) as learner,
+        progress_bar(job.progress, f"STDP {layer.name}", None, " samples") as bar,
+    ):
+        while curve[-1] >= CONVERGED and seen[-1] < layer.samples:
+            batch = next(inputs)
+            weight, threshold, wins = learner.learn(batch)
+            seen.append(seen[-1] + len(batch))
+            curve.append(convergence(weight))
+            least, most = int(wins.min()), int(wins.max())
+            bar.set_postfix_str(f"C={curve[-1]:.4f}, wins a map {least} to {most}", refresh=False)
+            bar.update(len(batch))
+    if len(seen) > 1:
+        _warn_of_faults(layer, np.array_equal(weight.astype(start.dtype), start), wins, curve[-1])
+    record = {
+        "samples": seen,
+        "convergence": np.round(curve, 6).tolist(),
+        "wins": wins.astype(int).tolist(),
+    }
+    return model.with_weights(
+        {f"{layer.name}.weight": weight, f"{neuron}.threshold": threshold}
+    ), record
+
+
+def _warn_of_faults(layer: StdpConv, unmoved: bool, wins: Array, reached: float) -> None:
+    name = layer.name
+    if unmoved:
+        cause = (
+            "a_plus and a_minus are too small"
+            if wins.any()
+            else "no neuron fired; lower its threshold"
+        )
+        warn(f"layer '{name}': no weight moved, as {cause}", stacklevel=2)
+    elif not wins.all():
+        dead = np.count_nonzero(wins == 0)
+        warn(
+            f"layer '{name}': {dead} of {len(wins)} maps never won; raise {name}.theta_plus",
+            stacklevel=2,
+        )
+    elif reached >= CONVERGED:
+        warn(
+            f"layer '{name}': not converged, as C is {reached:.3f}; raise {name}.samples",
+            stacklevel=2,
+        )
