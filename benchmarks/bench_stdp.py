@@ -49,7 +49,9 @@ def against_spyker(title, images, thresholds):
     spyker.set_max_threads(thread_count())
     model = network(images, thresholds)
     ours = [so.encode(model, images[n : n + BATCH]) for n in range(0, len(images), BATCH)]
-    theirs = [spyker.to_sparse(np.asarray(each).cumsum(1, dtype=np.uint8)) for each in ours]
+    # Spyker's dense form holds a spike from its step on.
+    held = (np.asarray(each).cumsum(1, dtype=np.uint8) for each in ours)
+    theirs = [spyker.SparseTensor(spyker.wrap_array(each), 0) for each in held]
     convs = [spyker.Conv(2, 32, 5, pad=2), spyker.Conv(32, 150, 2, pad=1)]
     for conv, name in zip(convs, ("conv1", "conv2"), strict=True):
         conv.stdpconfig = [spyker.STDPConfig(0.004, -0.003)]

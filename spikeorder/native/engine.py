@@ -101,9 +101,10 @@ def _advance(
 
 def serial_blas() -> AbstractContextManager[Any]:
     """BLAS threads would fight with ours for the cores."""
-    return _controller().limit(limits=1, user_api="blas")
+    return _controller().limit(limits=1)
 
 
 @cache
 def _controller() -> ThreadpoolController:
-    return ThreadpoolController()
+    # Asking an OpenMP library for its threads can hang where two of them are loaded.
+    return ThreadpoolController().select(user_api="blas")
