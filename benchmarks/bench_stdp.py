@@ -113,9 +113,9 @@ def lava_conv(inputs, side, maps, stock):
     from lava.proc.io.source import RingBuffer
     from lava.proc.lif.process import LIF
 
-    feed = RingBuffer(data=frames[0].T.astype(float))
+    feed = RingBuffer(data=frames[0].T.astype(int))
     weight = model.weights["conv1.weight"].transpose(0, 3, 2, 1)[:, ::-1, ::-1]
-    conv = Conv(weight=weight, input_shape=(side, side, inputs))
+    conv = Conv(weight=weight.astype(float), input_shape=(side, side, inputs))
     neurons = LIF(shape=conv.output_shape, du=1, vth=4)
     feed.s_out.connect(conv.s_in)
     conv.a_out.connect(neurons.a_in)

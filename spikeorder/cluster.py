@@ -4,6 +4,7 @@ import logging
 from collections.abc import Callable, Iterator, Sequence
 from contextlib import ExitStack
 from tempfile import TemporaryDirectory
+from time import perf_counter
 from typing import Any, TypeVar
 
 from spikeorder.errors import BackendError
@@ -11,6 +12,8 @@ from spikeorder.kernels.threads import thread_count
 
 Job = TypeVar("Job")
 CONNECT_SECONDS = 10
+#: About what it costs to start local workers.
+START_SECONDS = 3
 
 
 def completed(
@@ -21,20 +24,29 @@ def completed(
 ) -> Iterator[tuple[Job, Any]]:
     """(job, work(job)) for each job, as it finishes.
 
-    They run on the cluster at `scheduler`, or on that many local workers: one a core if `workers`
-    is 0, and in this process if it is 1 or None. A dead worker's jobs go to the others.
+    They run on the cluster at `scheduler`, or on that many local workers; 1 means in this process.
+    By default they start here, and move to a worker for each core if they take long.
+    A dead worker's jobs go to the others.
     """
-    count = min(len(jobs), thread_count() if workers == 0 else workers or 1)
-    if not jobs or (scheduler is None and count <= 1):
-        yield from ((job, work(job)) for job in jobs)
+    jobs, start = list(jobs), perf_counter()
+    count = workers or thread_count()
+
+    def worth_workers() -> bool:
+        slow = bool(workers) or perf_counter() - start > START_SECONDS
+        return scheduler is not None or (slow and min(count, len(jobs)) > 1)
+
+    while jobs and not worth_workers():
+        job = jobs.pop(0)
+        yield job, work(job)
+    if not jobs:
         return
     from distributed import KilledWorker, as_completed
 
     with ExitStack() as stack:
-        client = _connect(stack, scheduler or _local_cluster(stack, count))
-        # Dask hands out the highest priority first.
+        client = _connect(stack, scheduler or _local_cluster(stack, min(count, len(jobs))))
+        # Jobs come shortest first; the workers take the longest first, so that none is left over.
         futures = {
-            client.submit(work, job, pure=False, priority=-n): job for n, job in enumerate(jobs)
+            client.submit(work, job, pure=False, priority=n): job for n, job in enumerate(jobs)
         }
         try:
             for future in as_completed(list(futures)):

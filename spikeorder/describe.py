@@ -6,6 +6,7 @@ from typing import Any
 import numpy as np
 
 from spikeorder.data.dataset import Dataset
+from spikeorder.event_sources import holds_events, recordings
 from spikeorder.files import HDF5_SUFFIXES, PathLike, existing
 from spikeorder.model import Model
 from spikeorder.sources import read_data, read_held_out
@@ -17,13 +18,15 @@ SHOWN_LABELS = 20
 
 
 def info(path: PathLike, label: str | None = None) -> dict[str, Any]:
-    """Describe a model, a spike file or a data set."""
+    """Describe a model, a spike file, a data set or an event recording."""
     file = existing(path)
     kind = stored_kind(file) if file.suffix.lower() in HDF5_SUFFIXES or is_hdf5(file) else None
     if kind == "model":
         return _model(load(file))
     if kind is not None:
         return _spikes(file)
+    if holds_events(file):
+        return _recordings(file)
     held_out = read_held_out(file, label)
     tests = {} if held_out is None else {"test_samples": len(held_out)}
     return _dataset(read_data(file, label=label)) | tests
@@ -43,7 +46,7 @@ def _model(model: Model) -> dict[str, Any]:
         "classes": spec.classes,
         "labels": None if model.labels is None else model.labels[:SHOWN_LABELS].tolist(),
         "weights": sum(map(prod, spec.weight_shapes.values())),
-        "provenance": {k: v for k, v in model.provenance.items() if k != "history"},
+        "provenance": {k: v for k, v in model.provenance.items() if k not in ("history", "stdp")},
     }
 
 
@@ -61,9 +64,26 @@ def _spikes(path: PathLike) -> dict[str, Any]:
         }
 
 
+def _recordings(path: PathLike) -> dict[str, Any]:
+    each = [
+        {
+            "events": recording.count,
+            "t_first_us": recording.t_first if recording.count else None,
+            "t_last_us": recording.t_last if recording.count else None,
+            "width": recording.width,
+            "height": recording.height,
+            "labelled_objects": None
+            if recording.truth is None
+            else len(set(recording.truth["id"])),
+        }
+        for recording in recordings(path)
+    ]
+    return {"kind": "events", **(each[0] if len(each) == 1 else {"recordings": each})}
+
+
 def _dataset(data: Dataset) -> dict[str, Any]:
     facts = {"kind": "data", "samples": len(data), "shape": data.x.shape[1:]}
-    known = np.isfinite(data.x)
+    known = np.isfinite(data.x) if isinstance(data.x, np.ndarray) else np.empty(0, bool)
     facts["missing"] = int(known.size - np.count_nonzero(known))
     if known.any():
         values = data.x if known.all() else data.x[known]

@@ -9,15 +9,16 @@ from scipy.special import softmax
 from sklearn.base import BaseEstimator, ClassifierMixin, TransformerMixin
 from sklearn.utils import check_random_state
 from sklearn.utils.multiclass import check_classification_targets
-from sklearn.utils.validation import check_is_fitted, validate_data
+from sklearn.utils.validation import check_array, check_is_fitted, validate_data
 
 from spikeorder.arrays import Array
 from spikeorder.backend import lower
-from spikeorder.data.dataset import split
+from spikeorder.data.dataset import as_samples, split
 from spikeorder.encoding.samples import conform
 from spikeorder.errors import DataError
 from spikeorder.inference import predict, run, simulate
 from spikeorder.readout import features, model_scores
+from spikeorder.spec.encoders import Series
 from spikeorder.spec.network import Spec
 from spikeorder.spec.order_presets import MOST_PAIRED
 from spikeorder.spec.readouts import CountReadout
@@ -56,7 +57,8 @@ class SpikeOrderClassifier(ClassifierMixin, BaseEstimator):
         self.random_state = random_state
 
     def fit(self, X: Any, y: Any) -> Self:
-        x, y = validate_data(self, X, y, allow_nd=True)
+        X, checks = _prepared(X, self.preset == "order-series")
+        x, y = validate_data(self, X, y, **checks)
         check_classification_targets(y)
         self.classes_, targets = np.unique(y, return_inverse=True)
         if len(self.classes_) < 2:
@@ -83,7 +85,10 @@ class SpikeOrderClassifier(ClassifierMixin, BaseEstimator):
 
     def _checked(self, X: Any) -> Array:
         check_is_fitted(self)
-        return validate_data(self, X, allow_nd=True, reset=False)
+        X, checks = _prepared(X, isinstance(self.model_.spec.encoder, Series))
+        if "ensure_all_finite" in checks and np.ndim(X) == 3:
+            return check_array(X, **checks)  # A series may be of any length.
+        return validate_data(self, X, reset=False, **checks)
 
 
 class StdpTransformer(TransformerMixin, BaseEstimator):
@@ -133,6 +138,14 @@ class StdpTransformer(TransformerMixin, BaseEstimator):
         tags = super().__sklearn_tags__()
         tags.transformer_tags.preserves_dtype = ["float32"]
         return tags
+
+
+def _prepared(X: Any, series: bool) -> tuple[Any, dict[str, Any]]:
+    """The samples, with a list of series padded to one length, and how to validate them."""
+    if isinstance(X, list) and X and isinstance(X[0], np.ndarray) and (series or X[0].ndim == 2):
+        X = as_samples(X)
+    gaps = series or len(getattr(X, "shape", ())) == 3
+    return X, {"allow_nd": True} | ({"ensure_all_finite": "allow-nan"} if gaps else {})
 
 
 def _image_shape(values: int) -> tuple[int, int]:

@@ -11,7 +11,12 @@ from spikeorder.data.bundles import open_numpy
 from spikeorder.errors import DataError, FileError
 from spikeorder.events.camera_files import Size, read_dat, read_nmnist, read_with_faery
 from spikeorder.events.matlab import read_matlab
-from spikeorder.events.named_columns import from_arrays, from_table, groups_of_events
+from spikeorder.events.named_columns import (
+    from_arrays,
+    from_table,
+    groups_of_events,
+    is_event_table,
+)
 from spikeorder.events.recording import Recording
 from spikeorder.files import HDF5_SUFFIXES, PathLike, existing, files_in
 
@@ -23,7 +28,8 @@ CAMERA_FILES = {
     ".bin": read_nmnist,
 }
 BUNDLES = (".mat", ".npy", ".npz", *HDF5_SUFFIXES)
-EVENT_SUFFIXES = (*CAMERA_FILES, *BUNDLES, ".csv", ".tsv", ".txt")
+TABLE_SUFFIXES = (".csv", ".tsv", ".txt")
+EVENT_SUFFIXES = (*CAMERA_FILES, *BUNDLES, *TABLE_SUFFIXES)
 
 
 def read_events(source: Any, size: Size = None) -> Recording:
@@ -66,8 +72,10 @@ def event_files(paths: Any) -> list[Path]:
 
 def holds_events(path: PathLike) -> bool:
     suffix = Path(path).suffix.lower()
-    if suffix in (*CAMERA_FILES, ".mat") or suffix not in BUNDLES:
-        return suffix in (*CAMERA_FILES, ".mat")
+    if suffix in (*CAMERA_FILES, ".mat"):
+        return True
+    if suffix not in BUNDLES:
+        return suffix in TABLE_SUFFIXES and is_event_table(Path(path))
     with _named_arrays(Path(path)) as arrays:
         return bool(groups_of_events(arrays))
 

@@ -11,8 +11,8 @@ import numpy as np
 
 from spikeorder.arrays import FLOAT64_EXACT, Array, Shape, largest_sum, snap
 from spikeorder.errors import SpecError, choices
-from spikeorder.spec.layers import Neuron, SemiOrthogonal, StdpConv, Synapse
-from spikeorder.spec.network import Node, Spec
+from spikeorder.spec.layers import WIRING, Filters, Neuron, SemiOrthogonal, StdpConv, Synapse
+from spikeorder.spec.network import MAX_STEPS, Node, Spec
 from spikeorder.spec.readouts import ReadsOrder
 
 
@@ -39,6 +39,8 @@ class Model:
         for name in (f"{n.name}.weight" for n in self.spec.layers if isinstance(n, StdpConv)):
             if weights[name].min() < 0 or weights[name].max() > 1:
                 raise SpecError(f"weights '{name}': STDP weights must lie in [0, 1]")
+        for node in (node for node in self.spec.nodes if isinstance(node.layer, Filters)):
+            _check_wiring(node, self.own(node.name), self.spec.steps)
         if self.spec.classes is not None:
             labels = np.arange(self.spec.classes) if self.labels is None else self.labels
             if np.shape(labels) != (self.spec.classes,):
@@ -104,11 +106,21 @@ class Model:
             raise SpecError(f"weights '{name}': NaN or infinite values; replace them")
         if name.endswith(".threshold") and array.min() <= 0:
             raise SpecError(f"weights '{name}': thresholds must be above 0")
-        in_network = not name.startswith(("encoder.", "readout.")) and "threshold" not in name
+        in_network = not name.startswith(("encoder.", "readout.")) and name.endswith(
+            (".weight", ".bias", ".recurrent")
+        )
         if in_network and largest_sum(array) >= FLOAT64_EXACT:
             raise SpecError(f"weights '{name}': too large to sum exactly; scale them down")
         array.flags.writeable = False
         return array
+
+
+def _check_wiring(node: Node, arrays: Mapping[str, Array], steps: int) -> None:
+    for name, most in zip(
+        WIRING, (node.in_shape[0] - 1, max(steps, node.layer.taps), MAX_STEPS), strict=True
+    ):
+        if (arrays[name] % 1).any() or arrays[name].min() < 0 or arrays[name].max() > most:
+            raise SpecError(f"weights '{node.name}.{name}': give whole numbers from 0 to {most}")
 
 
 def _starting_arrays(node: Node, rng: np.random.Generator) -> dict[str, Array]:
@@ -121,6 +133,18 @@ def _starting_arrays(node: Node, rng: np.random.Generator) -> dict[str, Array]:
     if getattr(layer, "size", None) == "inputs":
         return {"weight": getattr(layer, "gain", 1) * np.eye(shape[0])}
     noise = rng.standard_normal(shape, dtype=np.float32)
+    if isinstance(layer, Filters):
+        delay = np.tile(np.arange(layer.taps), (layer.groups, 1))
+        source, span = (
+            rng.integers(node.in_shape[0], size=delay.shape),
+            [[0, MAX_STEPS]] * layer.groups,
+        )
+        return {
+            "weight": noise / sqrt(layer.taps),
+            "source": source,
+            "delay": delay,
+            "span": np.array(span),
+        }
     if isinstance(layer, StdpConv):
         return {"weight": np.clip(0.8 + 0.05 * noise, 0, 1)}
     if isinstance(layer, SemiOrthogonal):

@@ -8,8 +8,11 @@ from sklearn.datasets import load_digits
 
 from spikeorder.backend import get_backend
 from spikeorder.data.dataset import Dataset, split
+from spikeorder.data.sky import make_sky
+from spikeorder.detection import detect
 from spikeorder.files import PathLike
 from spikeorder.inference import run
+from spikeorder.plots.objects import animate_objects, plot_objects
 from spikeorder.plots.raster import plot_raster
 from spikeorder.training.fit import train
 from spikeorder.verification import verify
@@ -39,6 +42,29 @@ def demo(folder: PathLike = "demo", seed: int = 0, progress: bool = True) -> dic
         "spikes": agreement.spikes,
         "mismatches": agreement.mismatches,
         "backends": list(agreement.backends),
+        "seconds": perf_counter() - start,
+        "files": [str(path) for path in files.values()],
+    }
+
+
+def demo_sky(folder: PathLike = "demo", seed: int = 0, progress: bool = True) -> dict[str, Any]:
+    """Train `spikeseg` on one synthetic sky, and find the objects of another on Lava."""
+    start = perf_counter()
+    get_backend("lava")
+    files = {name: Path(folder) / name for name in ("model.h5", "objects.png", "objects.gif")}
+    save(
+        train("spikeseg", make_sky(8, 3, seed=seed), seed=seed, progress=progress),
+        files["model.h5"],
+    )
+    model, sky = load(files["model.h5"]), make_sky(4, 3, seed=seed + 1)
+    found = detect(model, sky, backend="lava", with_saliency=True)
+    plot_objects(sky, found, files["objects.png"])
+    animate_objects(sky, found, files["objects.gif"])
+    return {
+        "objects": found.objects,
+        **(found.scores or {}),
+        "mismatches": len(set(found.rows.tolist()) ^ set(detect(model, sky).rows.tolist())),
+        "backends": ["native", "lava"],
         "seconds": perf_counter() - start,
         "files": [str(path) for path in files.values()],
     }

@@ -20,7 +20,7 @@ from spikeorder.data.labels import from_text
 from spikeorder.data.series_file import read_ts
 from spikeorder.data.table import fold
 from spikeorder.errors import DataError
-from spikeorder.event_sources import EVENT_SUFFIXES, holds_events, read_events
+from spikeorder.event_sources import EVENT_SUFFIXES, TABLE_SUFFIXES, holds_events, read_events
 from spikeorder.files import HDF5_SUFFIXES, PathLike, existing, files_in
 from spikeorder.model import Model
 
@@ -61,7 +61,10 @@ def _read(path: PathLike, part: str, wanted: Wanted, shape: Shape | None = None)
     suffix, label = file.suffix.lower(), str(wanted.label) if wanted.label else None
     if file.is_dir():
         return _read_folder(file, part, shape)
-    if suffix in IMAGE_SUFFIXES or holds_events(file):
+    # A table is taken for events only by a model of them, which spares a second reading.
+    if suffix in IMAGE_SUFFIXES or (
+        (suffix not in TABLE_SUFFIXES or len(shape or ()) == 3) and holds_events(file)
+    ):
         return None if part == "held-out" else Dataset(_samples([file], shape))
     if suffix in (".npy", ".npz"):
         with open_numpy(file) as arrays:

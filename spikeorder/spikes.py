@@ -99,3 +99,9 @@ def join(parts: Sequence[Any]) -> Any:
     counts = np.concatenate([[0], *(np.diff(part.starts) for part in parts)])
     shape = (sum(map(len, parts)), *parts[0].shape[1:])
     return SparseSpikes(shape, np.cumsum(counts), np.concatenate([part.index for part in parts]))
+
+
+def join_steps(parts: Sequence[SparseSpikes]) -> SparseSpikes:
+    """Concatenate the spikes of one sample along the steps."""
+    joined = join(parts)
+    return SparseSpikes((1, len(joined.starts) - 1, *joined.shape[2:]), joined.starts, joined.index)

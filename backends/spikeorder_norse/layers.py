@@ -9,7 +9,16 @@ from torch.nn.utils import parametrizations
 
 from spikeorder.kernels.equations import Rule
 from spikeorder.model import Model
-from spikeorder.spec.layers import Cayley, Conv, Neuron, SemiOrthogonal, StdpConv, Synapse
+from spikeorder.spec.layers import (
+    WIRING,
+    Cayley,
+    Conv,
+    Filters,
+    Neuron,
+    SemiOrthogonal,
+    StdpConv,
+    Synapse,
+)
 from spikeorder.spec.network import Node
 from spikeorder_norse.cell import NeuronCell, NeuronParameters, NeuronState
 from spikeorder_norse.exact import on_grid, summed
@@ -115,6 +124,39 @@ class StdpWeights(Weights):
         return self.weight.detach().clamp(0, 1) + (self.weight - self.weight.detach())
 
 
+class TemporalFilters(Weights):
+    source: Tensor
+    delay: Tensor
+    span: Tensor
+
+    def __init__(self, model: Model, node: Node) -> None:
+        super().__init__(model, node)
+        for name in WIRING:
+            self.register_buffer(name, torch.tensor(model.own(node.name)[name]).long())
+        self.longest = int(self.delay.max())
+
+    def forward(self, signal: Tensor) -> Tensor:
+        return self.resume(signal, 0)[0]
+
+    def resume(self, signal: Tensor, earlier: Any) -> tuple[Tensor, Any]:
+        """The currents. `earlier` is 0, or the steps so far with the last of their inputs."""
+        first, past = earlier or (0, signal.new_zeros(self.longest, *signal.shape[1:]))
+        history = torch.cat([past, signal])
+        steps = torch.arange(len(signal), device=signal.device)[:, None]
+        # (steps, groups, taps, batch)
+        delayed = history.transpose(1, 2)[self.longest + steps[..., None] - self.delay, self.source]
+        sums = summed(self._sum, not self.training, delayed, *map(on_grid, self.arrays().values()))
+        active = (self.span[:, 0] <= first + steps) & (first + steps < self.span[:, 1])
+        return (sums * active[:, None, :, None]).flatten(2), (
+            first + len(signal),
+            history[len(signal) :],
+        )
+
+    def _sum(self, x: Tensor, weight: Tensor, bias: Tensor | None = None) -> Tensor:
+        sums = torch.einsum("tgkb,gnk->tbgn", x, weight.unflatten(0, (self.layer.groups, -1)))
+        return sums if bias is None else sums + bias.unflatten(0, (self.layer.groups, -1))
+
+
 class Pool(nn.Module):
     def __init__(self, node: Node) -> None:
         super().__init__()
@@ -141,6 +183,8 @@ def make_layer(model: Model, node: Node, fused: bool, trainable: bool) -> Any:
         return Neurons(model, node, fused)
     if isinstance(layer, SemiOrthogonal) and trainable:
         return OrthogonalWeights(model, node)
+    if isinstance(layer, Filters):
+        return TemporalFilters(model, node)
     if isinstance(layer, Synapse):
         return (StdpWeights if isinstance(layer, StdpConv) else Weights)(model, node)
     return nn.Flatten(2) if layer.kind == "flatten" else Pool(node)

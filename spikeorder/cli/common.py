@@ -34,7 +34,9 @@ def table_options(command: Callable[..., Any]) -> Callable[..., Any]:
 def cluster_options(command: Callable[..., Any]) -> Callable[..., Any]:
     scheduler = click.option("--scheduler", metavar="ADDRESS", help="Run on this Dask cluster.")
     workers = click.option(
-        "--workers", type=click.IntRange(0), default=0, help="Local workers. [default: one a core]"
+        "--workers",
+        type=click.IntRange(1),
+        help="Local workers. [default: one a core, for long jobs]",
     )
     return workers(scheduler(command))
 
@@ -90,13 +92,14 @@ def _lines(facts: Mapping[str, Any], indent: str) -> Iterator[str]:
     shown = {str(key): value for key, value in facts.items() if value not in (None, [], {})}
     width = max(map(len, shown), default=0)
     for key, value in shown.items():
-        if isinstance(value, Mapping) and not indent:
-            yield key.replace("_", " ")
-            yield from _lines(value, "  ")
+        if isinstance(value, Mapping) and (not indent or key == "confusion"):
+            yield indent + key.replace("_", " ")
+            yield from _lines(value, f"{indent}  ")
         elif isinstance(value, list) and isinstance(value[0], Mapping):
             yield from _table(value)
         else:
-            yield f"{indent}{key if indent else key.replace('_', ' '):{width}}  {_text(value)}"
+            title = _text(key if indent else key.replace("_", " "))
+            yield f"{indent}{title:{width}}  {_text(value)}"
 
 
 def _table(rows: Sequence[Mapping[str, Any]]) -> Iterator[str]:

@@ -12,6 +12,7 @@ from spikeorder.cli.common import (
     FILE,
     FOLDER,
     backend_option,
+    cluster_options,
     guard_outputs,
     json_option,
     label_option,
@@ -21,16 +22,18 @@ from spikeorder.cli.common import (
     show,
     table_options,
 )
+from spikeorder.cli.events import detection_facts
 
 
 @click.command()
 @click.option("-o", "--output", type=FOLDER, default="demo", show_default=True)
+@click.option("--sky", is_flag=True, help="Find objects in a synthetic night sky instead.")
 @seed_option
 @json_option
-def demo(output: Path, seed: int, as_json: bool) -> None:
+def demo(output: Path, sky: bool, seed: int, as_json: bool) -> None:
     """Train on digits, save, reload, run on Lava and compare with Norse."""
     guard_outputs([output / "model.h5"], [])
-    facts = so.demo(output, seed)
+    facts = (so.demo_sky if sky else so.demo)(output, seed)
     show(facts, as_json)
     raise SystemExit(int(facts["mismatches"] > 0))
 
@@ -62,11 +65,13 @@ def train(
 ) -> None:
     """Train MODEL on DATA. MODEL is a preset, a TOML spec, or a saved model to train further.
 
-    Presets: order, order-literal, order-dense, lif-dense, lif-conv. --backend runs the test.
+    Presets: order, order-literal, order-dense, order-series, lif-dense, lif-conv, stdp-images,
+    spikeseg. --backend runs STDP and the test.
     """
     from spikeorder.backend import get_backend
     from spikeorder.files import HDF5_SUFFIXES, existing
     from spikeorder.sources import read_held_out
+    from spikeorder.training.fit import takes_recordings
 
     start = perf_counter()
     checkpoint = output.with_name(f"{output.stem}.checkpoint.h5")
@@ -75,73 +80,59 @@ def train(
     get_backend(backend)
     if test is not None:
         existing(test)
-    samples = so.Dataset.join([so.read_data(path, model=saved, **table) for path in data])
+    streams = takes_recordings(saved or model)
+    samples = (
+        list(data)
+        if streams
+        else so.Dataset.join([so.read_data(p, model=saved, **table) for p in data])
+    )
     options: dict[str, Any] = {"seed": seed, "device": device, "resume": resume, "backend": backend}
     trained = so.train(
         saved or model, samples, settings=parse_settings(pairs), checkpoint=checkpoint, **options
     )
     so.save(trained, output)
     checkpoint.unlink(missing_ok=True)
-    if test is None:
-        held_out = (
-            read_held_out(data[0], table["label"], trained.spec.input_shape)
-            if len(data) == 1
-            else None
-        )
-    else:
-        held_out = so.read_data(test, "test", model=trained, **table)
-    scored = held_out and so.run(trained, held_out, backend=backend, record=())
-    facts = {"model": str(output), "samples": len(samples), "classes": trained.spec.classes}
-    facts["epochs"] = len(trained.provenance.get("history", ())) or None
-    facts["test_accuracy"] = scored.accuracy if scored else None
+    facts = {
+        "model": str(output),
+        "samples": trained.provenance["samples"],
+        "classes": trained.spec.classes,
+    }
+    facts |= {"epochs": len(trained.provenance.get("history", ())) or None, "test_accuracy": None}
+    if streams and test is not None:
+        facts |= detection_facts(so.detect_files(trained, [test], backend=backend))
+    elif trained.spec.readout is not None:
+        held_out = so.read_data(test, "test", model=trained, **table) if test else None
+        if test is None and len(data) == 1:
+            held_out = read_held_out(data[0], table["label"], trained.spec.input_shape)
+        report = so.report(trained, held_out or samples, backend=backend)
+        facts |= {"test_accuracy": report.accuracy if held_out else None}
+        facts |= {"test_report" if held_out else "training_report": report.summary()}
     show(facts | {"seconds": perf_counter() - start}, as_json)
 
 
 @click.command()
 @click.argument("model")
-@click.argument("data")
+@click.argument("data", nargs=-1, required=True)
 @click.option("-o", "--output", type=FILE, help="Write the spikes to this HDF5 file.")
 @click.option("--predictions", type=FILE, help="Write the labels to this CSV file.")
 @click.option("--record", multiple=True, metavar="LAYER", help="Layers for -o. [default: all]")
 @click.option("--membranes", is_flag=True, help="Write membrane potentials to -o too.")
 @table_options
 @backend_option
+@cluster_options
 @json_option
 def run(
-    model: str,
-    data: str,
-    output: Path | None,
-    predictions: Path | None,
-    record: tuple[str, ...],
-    membranes: bool,
-    backend: str,
-    as_json: bool,
-    **table: Any,
+    model: str, data: tuple[str, ...], record: tuple[str, ...], as_json: bool, **options: Any
 ) -> None:
     """Run a saved MODEL on DATA. Labels are optional."""
-    from spikeorder.files import write_csv
-
-    guard_outputs([output, predictions], [model, data])
-    if (record or membranes) and output is None:
+    start, output = perf_counter(), options["output"]
+    guard_outputs([output, options["predictions"]], [model, *data])
+    if (record or options["membranes"]) and output is None:
         raise click.UsageError("--record and --membranes need -o, the file to write")
-    loaded = so.load(model)
-    if predictions and loaded.spec.readout is None:
-        raise so.SpecError(f"{model} has no readout, so it gives no labels; use -o for its spikes")
-    samples = so.read_data(data, "test", model=loaded, **table)
-    result = so.run(
-        loaded,
-        samples,
-        backend=backend,
-        record=(record or "all") if output else (),
-        membranes=membranes,
-        output=output,
-        progress=True,
-    )
-    if predictions and result.labels is not None:
-        files = {} if samples.files is None else {"file": samples.files}
-        write_csv(predictions, {**files, "label": result.labels})
-    facts = {"backend": backend, "samples": result.samples, "accuracy": result.accuracy}
-    show(facts | {"seconds": result.seconds}, as_json)
+    table = {name: options.pop(name) for name in ("label", "ignore")}
+    options |= {"record": (record or "all") if output else (), "progress": len(data) == 1}
+    facts = so.run_files(so.load(model), data, table=table, **options)
+    show({"backend": options["backend"], **facts, "seconds": perf_counter() - start}, as_json)
 
 
 @click.command()
@@ -175,5 +166,5 @@ def verify(
 @label_option
 @json_option
 def info(file: str, label: str | None, as_json: bool) -> None:
-    """Describe a model, a spike file or a data set."""
+    """Describe a model, a spike file, a data set or an event recording."""
     show(so.info(file, label), as_json)

@@ -71,12 +71,13 @@ class Table:
 
         comma = self._has_decimal_commas(numbers)
         # One spare column shows rows that are longer than the table.
-        columns = range(max(self.width, *(line.count(self.separator) + 1 for line in self._lines)))
+        widest = max(self.width, *(line.count(self.separator) + 1 for line in self._lines))
+        columns = range(self.width + 1 if self.separator == " " else widest)
         try:
             frame = pd.read_csv(
                 io.StringIO("\n".join(self._lines)),
                 sep=r"\s+" if self.separator == " " else self.separator,
-                names=range(self.width + 1) if self.separator == " " else columns,
+                names=columns,
                 index_col=False,
                 decimal="," if comma and self.separator != "," else ".",
                 dtype=None if text is None else {text: str},

@@ -7,10 +7,10 @@ from typing import Any
 from spikeorder.arrays import Array
 from spikeorder.data.clips import Clips
 from spikeorder.data.dataset import as_samples, require_finite
-from spikeorder.encoding import calibrated, currents, events, frames, latency
+from spikeorder.encoding import calibrated, currents, events, frames, latency, series
 from spikeorder.errors import DataError
 from spikeorder.model import Model
-from spikeorder.spec.encoders import Calibrated, Currents, EventBins, Frames, Latency
+from spikeorder.spec.encoders import Calibrated, Currents, EventBins, Frames, Latency, Series
 from spikeorder.spikes import Spikes
 
 #: Each has `fit(spec, x)`, which gives its arrays, and `encode(spec, arrays, x)`.
@@ -20,6 +20,7 @@ MODULES = {
     Frames: frames,
     Latency: latency,
     EventBins: events,
+    Series: series,
 }
 
 
@@ -51,6 +52,8 @@ def conform(model: Model, x: Any) -> Any:
         raise DataError(f"the samples are {kinds[0]}, but the model's encoder takes {kinds[1]}")
     if isinstance(x, Clips):
         return x.on_sensor(wanted)
+    if isinstance(model.spec.encoder, Series):
+        return series.conform(x, wanted)
     given = x.shape[1:]
     same_axes = [n for n in given if n != 1] == [n for n in wanted if n != 1]
     if not (same_axes or given == (prod(wanted),)):

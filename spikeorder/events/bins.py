@@ -14,10 +14,12 @@ MAX_BINS = 2**24
 MAX_DENSE_VALUES = 2**31
 
 
-def bin_range(recording: Recording, bin_us: int) -> range:
-    """The bins that the events span. Bin n starts at n * bin_us on the file's clock."""
-    bins = range(recording.t_first // bin_us, recording.t_last // bin_us + bool(recording.count))
-    if bins.stop - bins.start > MAX_BINS:
+def bin_count(recording: Recording, bin_us: int) -> int:
+    """How many bins the events span. The first starts at the first event."""
+    if bin_us < 1:
+        raise DataError("a bin lasts at least 1 microsecond")
+    bins = (recording.t_last - recording.t_first) // bin_us + bool(recording.count)
+    if bins > MAX_BINS:
         raise DataError(
             f"{recording.name}: spans {recording.seconds / 3600:,.0f} hours, past the limit of "
             f"{MAX_BINS:,} bins of {bin_us} us; look for a stray timestamp, or times in nanoseconds"
@@ -27,14 +29,15 @@ def bin_range(recording: Recording, bin_us: int) -> range:
 
 def count_events(recording: Recording, bin_us: int) -> Array:
     """(bins, 2, height, width): how many OFF and ON events each pixel had in each bin."""
-    bins = bin_range(recording, bin_us)
-    shape = (len(bins), 2, recording.height, recording.width)
+    shape = (bin_count(recording, bin_us), 2, recording.height, recording.width)
     if np.prod(shape, dtype=float) > MAX_DENSE_VALUES:
         raise DataError(f"{recording.name}: frames of shape {shape} are too large; use longer bins")
     counts = np.zeros(shape, np.uint32)
     for part in recording.chunks():
         np.add.at(
-            counts, (part["t"] // bin_us - bins.start, part["p"] * 1, part["y"], part["x"]), 1
+            counts,
+            ((part["t"] - recording.t_first) // bin_us, part["p"] * 1, part["y"], part["x"]),
+            1,
         )
     return counts
 
@@ -49,10 +52,11 @@ def to_spikes(events: Array, rows: Array, shape: Shape) -> SparseSpikes:
 
 def windows(recording: Recording, bin_us: int, steps: int) -> Iterator[tuple[int, Array]]:
     """(first bin, events) of every `steps` bins that hold any, however the file is chunked."""
-    current = first = bin_range(recording, bin_us).start
+    bin_count(recording, bin_us)
+    current = 0
     held: list[Array] = []
     for part in recording.chunks():
-        starts = first + (part["t"] // bin_us - first) // steps * steps
+        starts = (part["t"] - recording.t_first) // (bin_us * steps) * steps
         cuts = np.flatnonzero(np.diff(starts, prepend=current)).tolist()
         for start, end in zip([0, *cuts], [*cuts, len(part)], strict=True):
             if start < end and starts[start] != current:

@@ -106,8 +106,21 @@ def from_table(path: Path, size: Size) -> Recording:
     return Recording.of({"t": t * scale, "x": x, "y": y, "p": p}, size, name=str(path))
 
 
-def is_event_table(names: list[str] | None) -> bool:
-    return None not in _roles(names or [])
+def is_event_table(path: Path) -> bool:
+    """By its header; or, with none, by four columns of rising time, pixels and polarity."""
+    table = Table(path, ["polarity", "timestamp"])
+    if table.names or table.width != 4:
+        return None not in _roles(table.names or []) and table.find("label") is None
+    try:
+        t, x, y, _ = _by_content(table.read(range(4))[0], path)
+    except DataError:
+        return False
+    return bool(
+        np.mean(np.diff(t, prepend=t[0]) >= 0) > 0.9
+        and len(set(t)) > len(t) / 20 + 3
+        and not (x % 1).any()
+        and not (y % 1).any()
+    )
 
 
 def _roles(names: list[str]) -> list[int | None]:

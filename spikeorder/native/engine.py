@@ -13,7 +13,7 @@ from spikeorder.model import Model
 from spikeorder.native.event_stages import EventConv, EventPool, event_driven
 from spikeorder.native.stages import Pass, Stage, make_stage
 from spikeorder.runner import Activity, Request, even_slices
-from spikeorder.spec.layers import MaxPool, Neuron
+from spikeorder.spec.layers import Filters, MaxPool, Neuron
 from spikeorder.spikes import SparseSpikes, Spikes
 
 #: Below this many values, handing work to a thread costs more than it saves.
@@ -82,8 +82,10 @@ def _advance(
     stages: list[Any], inputs: Spikes | None, request: Request, state: dict[str, Any]
 ) -> Activity:
     run = Pass(request, state if request.keep or request.resume else {})
-    # Layers before the first neuron see a held input only once.
-    front = next(n for n, stage in enumerate(stages) if isinstance(stage.node.layer, Neuron))
+    # Layers before the first with a memory see a held input only once.
+    front = next(
+        n for n, stage in enumerate(stages) if isinstance(stage.node.layer, Neuron | Filters)
+    )
     signal: Any = run.state[HELD] if inputs is None else inputs
     spikes: dict[str, Spikes] = {}
     for number in range(front if inputs is None else 0, len(stages)):

@@ -1,12 +1,13 @@
 """Encoders: how one sample becomes the network's input. `spikeorder.encode` carries them out."""
 
 from dataclasses import dataclass
+from math import prod
 from typing import Annotated, ClassVar, Literal
 
 from annotated_types import Ge, Le
 
 from spikeorder.arrays import Shape
-from spikeorder.spec.parts import FieldError, Part, Whole
+from spikeorder.spec.parts import Count, FieldError, Part, Share, Whole
 
 
 @dataclass(frozen=True)
@@ -132,6 +133,41 @@ class EventBins(Encoder):
         return (1, *shape[1:]) if self.merge_polarities else shape
 
 
+@dataclass(frozen=True)
+class EventStream(EventBins):
+    """`EventBins` of a recording of any length and size, with its hot pixels left out.
+
+    The first layer's thresholds follow each recording's noise, which then fires a neuron in fewer
+    than `false_rate` of its steps. If that is 0, the thresholds stay as they are.
+    """
+
+    kind = "event-stream"
+    bin_us: Count = 10_000
+    false_rate: Share = 1e-4
+
+
+@dataclass(frozen=True)
+class Series(Encoder):
+    """A series of (time) or (channels, time), stretched to `length` steps, with zeros after it.
+
+    Each channel, and then each one's changes, is a current of about unit size. Missing values are
+    interpolated, and those at the end are taken for padding.
+    """
+
+    kind = "series"
+    length: Count
+
+    def output_shape(self, shape: Shape, steps: int) -> Shape:
+        if len(shape) > 2:
+            raise FieldError("type", f"needs series of (time) or (channels, time), not {shape}")
+        if self.length > steps:
+            raise FieldError("length", f"is more than the spec's {steps} steps; raise steps")
+        return (2 * prod(shape[:-1]),)
+
+    def weight_shapes(self, shape: Shape) -> dict[str, Shape]:
+        return dict.fromkeys(("offset", "scale"), (2 * prod(shape[:-1]),))
+
+
 def colours_last(shape: Shape) -> bool:
     return len(shape) == 3 and shape[2] <= 4 < shape[0]
 
@@ -152,4 +188,6 @@ ENCODERS: tuple[type[Encoder], ...] = (
     Latency,
     DifferenceOfGaussians,
     EventBins,
+    EventStream,
+    Series,
 )

@@ -11,6 +11,8 @@ from spikeorder.spec.parts import Count, FieldError, NonNegative, Part, Positive
 
 Extent = Count | tuple[Count, Count]
 Inhibition = Literal["none", "delay", "reset", "silence"]
+#: The arrays of `Filters` that hold whole numbers, and that training by gradients leaves alone.
+WIRING = ("source", "delay", "span")
 
 
 @dataclass(frozen=True)
@@ -133,6 +135,38 @@ class Cayley(SemiOrthogonal):
     kind = "cayley"
     size: Literal["inputs"] = "inputs"
     bias: bool = field(default=False, kw_only=True)
+
+
+@dataclass(frozen=True)
+class Filters(Synapse):
+    """Filters over time: `groups` times `size` currents, each from `taps` delayed inputs.
+
+        current[t] = sum_k weight[k] * input[t - delay[k], source[k]] + bias
+
+    A group shares its `source` and `delay`, and gives 0 outside its `span` of steps. The input must
+    be given step by step, not held.
+    """
+
+    kind = stem = "filters"
+    groups: Count
+    size: Count
+    taps: Count = 9
+
+    def output_shape(self, shape: Shape) -> Shape:
+        if len(shape) != 1:
+            raise FieldError("type", f"needs a vector but gets {shape}; put a flatten layer first")
+        return (self.groups * self.size,)
+
+    def matrix_shape(self, shape: Shape) -> Shape:
+        return (self.groups * self.size, self.taps)
+
+    def weight_shapes(self, shape: Shape) -> dict[str, Shape]:
+        wiring = (self.groups, self.taps)
+        return super().weight_shapes(shape) | {
+            "source": wiring,
+            "delay": wiring,
+            "span": (self.groups, 2),
+        }
 
 
 @dataclass(frozen=True)
@@ -295,6 +329,7 @@ LAYERS: tuple[type[Layer], ...] = (
     Dense,
     SemiOrthogonal,
     Cayley,
+    Filters,
     Conv1d,
     Conv2d,
     StdpConv,

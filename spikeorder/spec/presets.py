@@ -5,7 +5,7 @@ from inspect import signature
 from typing import Any, get_args
 
 from spikeorder.errors import SpecError, choices
-from spikeorder.spec import lif_presets, order_presets, stdp_presets
+from spikeorder.spec import lif_presets, order_presets, series_presets, stdp_presets
 from spikeorder.spec.network import Spec
 from spikeorder.spec.task import Task
 from spikeorder.spec.toml import changed
@@ -15,9 +15,11 @@ PRESETS: dict[str, Callable[..., Spec]] = {
     "order": order_presets.order,
     "order-literal": order_presets.order_literal,
     "order-dense": lif_presets.order_dense,
+    "order-series": series_presets.order_series,
     "lif-dense": lif_presets.lif_dense,
     "lif-conv": lif_presets.lif_conv,
     "stdp-images": stdp_presets.stdp_images,
+    "spikeseg": stdp_presets.spikeseg,
 }
 
 

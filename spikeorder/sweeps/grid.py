@@ -30,7 +30,7 @@ def sweep(
     settings: Mapping[str, Any] | None = None,
     vary: Mapping[str, Sequence[Any]] | None = None,
     seed: int = 0,
-    workers: int | None = None,
+    workers: int | None = 1,
     scheduler: str | None = None,
     progress: bool = True,
 ) -> list[dict[str, Any]]:
@@ -64,8 +64,7 @@ def sweep(
             )
         if cell.model in PRESETS:
             preset_spec(cell.model, Task((cell.neurons,), cell.classes, 20), cell.settings)
-    # The longest go first, so that no worker is left with one at the end.
-    waiting = sorted((c for c in cells if not _file(folder, c).exists()), key=lambda c: -c.classes)
+    waiting = sorted((c for c in cells if not _file(folder, c).exists()), key=lambda c: c.classes)
     with progress_bar(progress, "sweep", len(cells), " cells", len(cells) - len(waiting)) as bar:
         for cell, figures in completed(score, waiting, workers, scheduler):
             with atomic(_file(folder, cell)) as draft:

@@ -20,6 +20,7 @@ from spikeorder.spec.layers import (
     Conv1d,
     Conv2d,
     Dense,
+    Filters,
     Flatten,
     Layer,
     MaxPool,
@@ -43,9 +44,9 @@ class Case:
 
 
 def cases(random: int = 30) -> list[Case]:
-    """A case for each comparison and reset, one for large sums, and that many random networks."""
+    """Cases for each comparison and reset, large sums and filters, and that many random ones."""
     neurons = [_neuron_case(*choice) for choice in product((">", ">="), RESETS)]
-    return [*neurons, _large_sums(), *map(random_case, range(random))]
+    return [*neurons, _large_sums(), *map(_filter_case, range(4)), *map(random_case, range(random))]
 
 
 def random_case(seed: int) -> Case:
@@ -139,6 +140,23 @@ def _stdp_case(draw: _Draw, name: str) -> Case:
     }
     inputs = draw.rng.random((draw.one(1, 2, 9), 8, *shape)) < draw.one(0.01, 0.05, 0.3)
     return Case(name, model.with_weights(weights), inputs)
+
+
+def _filter_case(seed: int) -> Case:
+    draw = _Draw(seed)
+    filters = Filters(3, (5, 16, 32, 48)[seed], 4, bias=seed > 0)
+    front = replace(draw.neuron(), inhibition="none")
+    layers = [filters, front, Dense((3, 16, 19, 2)[seed]), draw.neuron()]
+    model = Model.create(Spec(layers, 12, (12, 3), encoder=Frames()), seed)
+    weights = {
+        name: draw.grid(model.weights[name].shape, -0.5, 1)
+        for name in ("filters1.weight", "dense1.weight")
+    }
+    weights |= {
+        "filters1.delay": draw.rng.integers(0, 9, (3, 4)),
+        "filters1.span": np.array([[0, 12], [2, 5], [7, 11]]),
+    }
+    return Case(f"filters-{seed}", model.with_weights(weights), draw.grid((5, 12, 3), -0.5, 1.5))
 
 
 def _neuron_case(compare: Any, reset: Any) -> Case:

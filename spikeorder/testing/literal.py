@@ -9,7 +9,7 @@ import numpy as np
 from spikeorder.arrays import Array
 from spikeorder.model import Model
 from spikeorder.runner import Activity
-from spikeorder.spec.layers import Conv, Dense, MaxPool, Neuron, Window
+from spikeorder.spec.layers import Conv, Dense, Filters, MaxPool, Neuron, Window
 from spikeorder.spec.network import Node
 
 UNIT = 65536
@@ -27,6 +27,8 @@ def reference(model: Model, inputs: Array) -> Activity:
             signal, membranes[node.name] = _neurons(layer, arrays, signal.astype(np.float32))
         elif isinstance(layer, Dense | Conv):
             signal = _weighted(node, arrays, signal)
+        elif isinstance(layer, Filters):
+            signal = _filtered(layer, arrays, signal)
         elif isinstance(layer, MaxPool):
             signal = _pooled(node, signal)
         else:
@@ -89,6 +91,20 @@ def _weighted(node: Node, arrays: dict[str, Array], signal: Array) -> Array:
             sums[..., *out] += x[..., *source] @ whole["weight"][..., *tap].T
     if "bias" in whole:
         sums += UNIT * whole["bias"].reshape(-1, *[1] * (len(node.shape) - 1))
+    return sums / UNIT**2
+
+
+def _filtered(layer: Filters, arrays: dict[str, Array], signal: Array) -> Array:
+    whole = {name: np.round(a.astype(float) * UNIT).astype(np.int64) for name, a in arrays.items()}
+    x = np.round(signal.astype(float) * UNIT).astype(np.int64)
+    sums = np.zeros((*x.shape[:2], len(whole["weight"])), np.int64)
+    for t, n in np.ndindex(sums.shape[1:]):
+        source, delay, (start, stop) = (
+            whole[name][n // layer.size] // UNIT for name in ("source", "delay", "span")
+        )
+        if start <= t < stop:
+            sums[:, t, n] = x[:, (t - delay).clip(0), source] @ (whole["weight"][n] * (delay <= t))
+            sums[:, t, n] += UNIT * whole["bias"][n] if layer.bias else 0
     return sums / UNIT**2
 
 

@@ -23,6 +23,7 @@ from spikeorder.model import Model
 from spikeorder.order.advice import advice
 from spikeorder.order.times import first_spike_times
 from spikeorder.sources import as_dataset
+from spikeorder.spec.encoders import EventStream
 from spikeorder.spec.layers import StdpConv
 from spikeorder.spec.network import Spec
 from spikeorder.spec.presets import PRESETS, preset_spec
@@ -32,6 +33,8 @@ from spikeorder.spec.toml import changed, from_toml
 from spikeorder.training.gradient import descend
 from spikeorder.training.job import Job
 from spikeorder.training.readouts import fit_discriminant, fit_svm
+from spikeorder.training.recordings import model_and_clips
+from spikeorder.training.series import fit_series, is_series_network
 from spikeorder.training.stdp import learn_layers
 
 NO_LABELS = (
@@ -65,10 +68,14 @@ def train(
     changes = {**(settings or {}), **plain_settings}
     if not 0 <= seed < 2**63:
         raise SpecError(f"seed: {seed} is not allowed; give a whole number from 0 up")
-    data = as_dataset(x, y, model if isinstance(model, Model) else None, "train")
-    if isinstance(model, Model):
+    if takes_recordings(model):
+        begun, clips = model_and_clips(resolve(model, Task((), 0, 1), changes), x, seed)
+        data = Dataset(clips)
+    elif isinstance(model, Model):
+        data = as_dataset(x, y, model, "train")
         begun = replace(model, spec=changed(model.spec, changes))
     else:
+        data = as_dataset(x, y, None, "train")
         begun = fit_encoder(_untrained(model, data, changes, seed), data.x)
     samples, targets = conform(begun, data.x), _targets(begun, data)
     job = Job(samples, targets, seed, progress, checkpoint, resume, device, backend, on_epoch)
@@ -84,7 +91,14 @@ def train(
     return replace(trained, provenance={**trained.provenance, **origin})
 
 
-def resolve(model: str | PathLike | Spec, task: Task, changes: Mapping[str, Any]) -> Spec:
+def takes_recordings(model: str | PathLike | Spec | Model) -> bool:
+    """Whether it learns from whole event recordings, and not from samples."""
+    if isinstance(model, Model) or (isinstance(model, str) and model in PRESETS):
+        return model == "spikeseg"
+    return isinstance(resolve(model, Task((), 0, 1), {}).encoder, EventStream)
+
+
+def resolve(model: Any, task: Task, changes: Mapping[str, Any]) -> Spec:
     """The spec that a preset's name or a path stands for, with the changes made."""
     if isinstance(model, Spec):
         return changed(model, changes)
@@ -102,6 +116,11 @@ def _learn(model: Model, job: Job) -> Model:
         model = learn_layers(model, job)
     if model.spec.readout is None:
         return model
+    if is_series_network(model.spec) and "ridge_alpha" not in model.provenance:
+        model = fit_series(model, job)
+        if method == "auto" and model.own("readout").get("weight", np.empty(0)).any():
+            return model
+        method = "closed-form" if method == "auto" else method
     if method == "auto" and any(layer.has_gradient for layer in layers):
         method = "gradient"
     elif method == "auto":
@@ -154,7 +173,7 @@ def _targets(model: Model, data: Dataset) -> Array:
         if "stdp" in model.provenance or not any(
             isinstance(n, StdpConv) for n in model.spec.layers
         ):
-            raise SpecError("this model has no readout, so it cannot be trained on labels")
+            raise SpecError("this model has no readout and no untrained STDP layer to train")
         return np.empty(0, int)
     if data.y is None:
         raise DataError(NO_LABELS)

@@ -24,7 +24,7 @@ from spikeorder.training.thresholds import settle, typical_drive, with_threshold
 SCALING_BATCHES = 4
 
 
-def shuffled_batches(model: Model, job: Job, number: int) -> Iterator[Spikes]:
+def _shuffled_batches(model: Model, job: Job, number: int) -> Iterator[Spikes]:
     """Full batches of encoded samples without end, each sample once before any comes again."""
     rng = np.random.default_rng([job.seed, number])
     order = chain.from_iterable(rng.permutation(len(job.samples)) for _ in count())
@@ -33,13 +33,15 @@ def shuffled_batches(model: Model, job: Job, number: int) -> Iterator[Spikes]:
         yield encode_checked(model, job.samples[batch])
 
 
-def learn_layers(model: Model, job: Job, batches: Any = shuffled_batches) -> Model:
+def learn_layers(model: Model, job: Job) -> Model:
     """Train every STDP layer. What happened is kept in `provenance["stdp"]`."""
     records = {}
     for number, layer in enumerate(model.spec.layers):
         if isinstance(layer, StdpConv):
             with ExitStack() as stack:
-                inputs = _through_earlier_layers(model, number, batches(model, job, number), stack)
+                inputs = _through_earlier_layers(
+                    model, number, _shuffled_batches(model, job, number), stack
+                )
                 if layer.threshold_share:
                     some = list(islice(inputs, SCALING_BATCHES))
                     model = with_threshold(

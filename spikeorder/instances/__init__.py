@@ -1,0 +1,1 @@
+"""From class spikes to objects: tracing, hashes, grouping, tracks and their scores."""

@@ -1,0 +1,134 @@
+"""Fitting `order-series` without gradients: random filters, then ridge regression to an order."""
+
+from collections.abc import Iterator
+from dataclasses import replace
+
+import numpy as np
+
+from spikeorder.arrays import FLOAT32_EXACT, Array
+from spikeorder.backend import lower
+from spikeorder.encoding.samples import encode_checked
+from spikeorder.inference import simulate
+from spikeorder.model import Model
+from spikeorder.order.features import pairwise
+from spikeorder.progress import progress_bar
+from spikeorder.readout import spike_counts
+from spikeorder.spec.encoders import Series
+from spikeorder.spec.layers import Dense, Filters, Neuron
+from spikeorder.spec.network import Spec
+from spikeorder.spec.readouts import HierarchicalReadout, OrderReadout
+from spikeorder.spec.series_presets import RAMP_STEPS
+from spikeorder.training.job import Job
+
+#: Ridge scores are trained towards -1 and 1. The ramp runs from this score down to its negative.
+SCORE_RANGE = 3.0
+#: Ridge regression sees a random choice of at most this many samples.
+MOST_SAMPLES = 20_000
+
+
+def is_series_network(spec: Spec) -> bool:
+    return (
+        isinstance(spec.encoder, Series)
+        and [type(layer) for layer in spec.layers] == [Filters, Neuron, Dense, Neuron]
+        and all(getattr(layer, "bias", True) for layer in spec.layers)
+        and spec.nodes[-1].shape == (spec.classes,)
+    )
+
+
+def fit_series(model: Model, job: Job) -> Model:
+    from sklearn.linear_model import RidgeCV
+
+    assert isinstance(model.spec.encoder, Series)
+    rng, length = np.random.default_rng(job.seed), model.spec.encoder.length
+    model = _drawn_filters(model, job, rng, length)
+    _, features, mix, order = model.spec.nodes
+    chosen = np.sort(rng.permutation(len(job.targets))[:MOST_SAMPLES])
+    with (
+        lower(model.until(features.name)) as runner,
+        progress_bar(job.progress, "filters", len(chosen), " samples") as bar,
+    ):
+        parts = []
+        for activity in simulate(runner, job.samples[chosen]):
+            parts.append(spike_counts(activity.raw[features.name]))
+            bar.update(len(parts[-1]))
+    counts = np.concatenate(parts, dtype=float)
+    spread = np.maximum(counts.std(axis=0), 0.5)
+    wanted = 2 * np.eye(order.shape[0])[job.targets[chosen]] - 1
+    ridge = RidgeCV(np.logspace(-1, 4, 11)).fit(counts / spread, wanted)
+    weight = ridge.coef_ / spread
+    # Filter 0 fires at every step of the series, and so carries the intercept.
+    weight[:, 0] = ridge.intercept_ / length
+    # The bias is a ramp: after the series, the highest score reaches the threshold first.
+    ramp = 2 * SCORE_RANGE / RAMP_STEPS
+    scale = 0.8 * FLOAT32_EXACT / (np.abs(weight).sum(axis=1).max() + ramp)
+    arrays = {
+        f"{mix.name}.weight": scale * weight,
+        f"{mix.name}.bias": np.full(order.shape, scale * ramp),
+        f"{order.name}.threshold": np.full(order.shape, scale * (ramp * length + SCORE_RANGE)),
+    }
+    model = model.with_weights(arrays | _first_wins(model))
+    return replace(model, provenance={**model.provenance, "ridge_alpha": float(ridge.alpha_)})
+
+
+def _first_wins(model: Model) -> dict[str, Array]:
+    """A readout in which a class scores for each neuron that its own neuron fires before."""
+    classes = model.spec.nodes[-1].shape[0]
+    if isinstance(model.spec.readout, OrderReadout):
+        return {"readout.weight": pairwise(-np.eye(classes))}
+    if isinstance(model.spec.readout, HierarchicalReadout):
+        return {"readout.weight": np.eye(*model.weights["readout.weight"].shape)}
+    return {}
+
+
+def _drawn_filters(model: Model, job: Job, rng: np.random.Generator, length: int) -> Model:
+    """Each group gets a dilation, and each filter an offset from its response to some series."""
+    node, neurons = model.spec.nodes[:2]
+    groups, size, taps = node.layer.groups, node.layer.size, node.layer.taps
+    widest = max(1.0, (length - 1) / max(1, taps - 1))
+    dilation = (widest ** (np.arange(groups) // 4 / max(1, (groups - 1) // 4))).astype(int)
+    delay = (dilation[:, None] * np.arange(taps)).clip(0, length - 1)
+    source = np.stack(list(_sources(rng, groups, taps, node.in_shape[0] // 2)))
+    # Half of the groups wait until all their taps lie within the series.
+    span = np.stack(
+        [
+            np.where(np.arange(groups) // 2 % 2, delay[:, -1], delay[:, taps // 2]),
+            np.full(groups, length),
+        ],
+        1,
+    )
+    span[0, 0] = 0
+    weight = rng.permuted(
+        np.tile(np.where(np.arange(taps) < max(1, taps // 3), 2.0, -1.0), (groups, size, 1)), axis=2
+    )
+    weight[0, 0] = 0
+    examples = np.asarray(
+        encode_checked(model, job.samples[rng.integers(len(job.samples), size=size)])
+    )
+    padded = np.pad(examples, ((0, 0), (delay.max(), 0), (0, 0)))
+    bias, threshold = np.empty((groups, size)), neurons.layer.threshold
+    for g in range(groups):
+        steps = delay.max() + np.arange(*span[g])[:, None] - delay[g]
+        responses = np.einsum(
+            "ntk,nk->nt", padded[rng.permutation(size)][:, steps, source[g]], weight[g]
+        )
+        picked = responses[np.arange(size), rng.integers(len(steps), size=size)]
+        # A steady current of this size just reaches the threshold.
+        bias[g] = threshold * (1 - neurons.layer.decay) - picked
+    bias[0, 0] = 2 * threshold + neurons.layer.leak
+    arrays = {
+        "weight": weight.reshape(-1, taps),
+        "bias": bias.ravel(),
+        "source": source,
+        "delay": delay,
+        "span": span,
+    }
+    return model.with_weights({f"{node.name}.{name}": array for name, array in arrays.items()})
+
+
+def _sources(rng: np.random.Generator, groups: int, taps: int, channels: int) -> Iterator[Array]:
+    """Even groups read values, and odd ones changes. Some read two channels at once."""
+    for g in range(groups):
+        pair = rng.integers(channels, size=2)
+        yield (
+            rng.choice(pair, taps) if rng.random() < 0.25 else np.full(taps, pair[0])
+        ) + g % 2 * channels
