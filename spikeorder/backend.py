@@ -3,16 +3,17 @@
 from __future__ import annotations
 
 from collections.abc import Callable, Iterable
-from dataclasses import dataclass
+from dataclasses import dataclass, replace
 from functools import cache
 from importlib.metadata import EntryPoint, entry_points
 from typing import Any, Protocol, runtime_checkable
+from warnings import warn
 
 from spikeorder.arrays import Array
 from spikeorder.errors import BackendError, choices
 from spikeorder.model import Model
 from spikeorder.runner import Runner
-from spikeorder.spec.network import Spec
+from spikeorder.spec.network import Arithmetic, Spec
 from spikeorder.spikes import Spikes
 
 
@@ -29,7 +30,10 @@ class Problem:
 
 
 class Backend(Protocol):
-    """Registered under the entry-point group `spikeorder.backends`."""
+    """Registered under the entry-point group `spikeorder.backends`.
+
+    A backend that knows fixed point says so in an attribute: `arithmetics = ("float", "fixed")`.
+    """
 
     def check(self, spec: Spec) -> list[Problem]:
         """Everything in the spec that this backend cannot run exactly."""
@@ -98,17 +102,56 @@ def get_backend(backend: str | Backend) -> Backend:
 
 def check(spec: Spec, backend: str | Backend) -> list[Problem]:
     """Everything in `spec` that the backend cannot run."""
-    return get_backend(backend).check(spec)
+    found = get_backend(backend)
+    if spec.arithmetic == "fixed" and "fixed" not in _arithmetics(found):
+        unknown = Problem(spec.output, "it is in fixed point", 'set arithmetic = "float"')
+        return [*found.check(spec), unknown]
+    return found.check(spec)
 
 
 def lower(model: Model, backend: str | Backend = "native", **options: Any) -> Runner:
-    """Prepare `model` to run on a backend. Use the result in a `with` block."""
+    """Prepare `model` to run on a backend. Use the result in a `with` block.
+
+    For a backend that has fixed point only, a floating-point model is rounded, with a warning.
+    """
     found = get_backend(backend)
-    refuse(found.check(model.spec), backend if isinstance(backend, str) else type(found).__name__)
+    who = backend if isinstance(backend, str) else type(found).__name__
+    if "float" not in _arithmetics(found):
+        return found.lower(rounded_for(who, found.check, model), **options)
+    refuse(check(model.spec, found), who)
     return found.lower(model, **options)
+
+
+def with_arithmetic(model: Model, arithmetic: Arithmetic) -> Model:
+    """The same weights, computed in "float" or "fixed" point."""
+    return replace(model, spec=replace(model.spec, arithmetic=arithmetic))
+
+
+def float_problems(spec: Spec) -> list[Problem]:
+    """For `check`, where there is fixed point only."""
+    reason = "it is in floating point, and rounding changes some spikes"
+    problem = Problem(spec.output, reason, 'set arithmetic = "fixed"')
+    return [] if spec.arithmetic == "fixed" else [problem]
+
+
+def rounded_for(who: str, problems: Callable[[Spec], list[Problem]], model: Model) -> Model:
+    """The model in fixed point, if `who` can take it so."""
+    fixed = with_arithmetic(model, "fixed")
+    refuse(problems(fixed.spec), who)
+    if model.spec.arithmetic != "fixed":
+        warn(
+            f"'{who}' rounds this model to fixed point, which changes some spikes; `spikeorder "
+            "quantize` counts them, and a model trained with arithmetic=fixed keeps them all",
+            stacklevel=3,
+        )
+    return fixed
 
 
 def refuse(problems: Iterable[Problem], who: str) -> None:
     lines = "".join(f"\n  {problem}" for problem in problems)
     if lines:
         raise BackendError(f"'{who}' cannot take this model:{lines}")
+
+
+def _arithmetics(backend: Backend) -> tuple[str, ...]:
+    return getattr(backend, "arithmetics", ("float",))

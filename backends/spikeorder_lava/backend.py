@@ -6,6 +6,8 @@ import numpy as np
 
 from spikeorder.arrays import Array
 from spikeorder.backend import Problem
+from spikeorder.errors import BackendError
+from spikeorder.fixed.blocks import arithmetic_problems
 from spikeorder.model import Model
 from spikeorder.native.learning import require_learnable
 from spikeorder.runner import Activity, Request, Runner, values_per_step
@@ -81,19 +83,30 @@ class LavaLearner:
 
 
 class LavaBackend:
+    arithmetics = ("float", "fixed")
+
     def __init__(self) -> None:
         require_lava()
 
     def check(self, spec: Spec) -> list[Problem]:
-        return []
+        return arithmetic_problems(spec)
 
-    def lower(self, model: Model) -> LavaRunner:
+    def lower(self, model: Model) -> Runner:
+        if model.spec.arithmetic == "fixed":
+            from spikeorder_lava.fixed.backend import FixedRunner
+
+            return FixedRunner(model)
         return LavaRunner(model)
 
     def learner(self, model: Model, layer: str) -> LavaLearner:
         return LavaLearner(model, layer)
 
     def process(self, model: Model, samples: int | None, reset_interval: int | None) -> Any:
+        if model.spec.arithmetic == "fixed":
+            raise BackendError(
+                "to_lava is for floating point; export a fixed-point model to a .net file, which "
+                "lava-dl loads as a process"
+            )
         from spikeorder_lava.processes.network import Network
 
         return Network(model, samples, reset_interval)

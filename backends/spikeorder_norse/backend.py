@@ -3,12 +3,14 @@
 import numpy as np
 import torch
 
-from spikeorder.backend import Problem
+from spikeorder.backend import Problem, refuse
 from spikeorder.errors import BackendError
+from spikeorder.fixed.blocks import arithmetic_problems
 from spikeorder.model import Model
 from spikeorder.runner import Activity, Request, Runner
 from spikeorder.spec.network import Spec
 from spikeorder.spikes import Spikes
+from spikeorder_norse.fixed import FixedNetwork, network
 from spikeorder_norse.layers import Neurons, Pool
 from spikeorder_norse.network import Network
 from spikeorder_norse.trainer import NorseTrainer
@@ -47,17 +49,44 @@ class NorseRunner(Runner):
         return Activity(spikes, membranes)
 
 
-class NorseBackend:
-    def check(self, spec: Spec) -> list[Problem]:
-        return []
+class FixedRunner(Runner):
+    chunk_values = 2**22
 
-    def lower(self, model: Model, fused: bool = True, device: str = "cpu") -> NorseRunner:
+    def __init__(self, model: Model, device: torch.device) -> None:
+        super().__init__(model)
+        self.device = device
+        self.network = FixedNetwork(model, trainable=False).to(device).eval()
+        self._state: dict = {}
+
+    @torch.no_grad()
+    def simulate(self, inputs: Spikes, request: Request) -> Activity:
+        if not request.resume:
+            self._state = {}
+        signal = self.network.time_first(torch.tensor(np.asarray(inputs), device=self.device))
+        found = self.network.advance(signal, request.steps, self._state)
+        return Activity(
+            {name: found[name][0].bool().cpu().numpy().swapaxes(0, 1) for name in request.spikes},
+            {name: torch.stack(found[name][1], 1).cpu().numpy() for name in request.membranes},
+        )
+
+
+class NorseBackend:
+    arithmetics = ("float", "fixed")
+
+    def check(self, spec: Spec) -> list[Problem]:
+        return arithmetic_problems(spec)
+
+    def lower(self, model: Model, fused: bool = True, device: str = "cpu") -> Runner:
+        if model.spec.arithmetic == "fixed":
+            return FixedRunner(model, _usable(device))
         return NorseRunner(model, fused, _usable(device))
 
     def module(self, model: Model, fused: bool) -> Network:
-        return Network(model, fused)
+        refuse(self.check(model.spec), "norse")
+        return network(model, fused)
 
     def trainer(self, model: Model, device: str) -> NorseTrainer:
+        refuse(self.check(model.spec), "norse")
         return NorseTrainer(model, _usable(device))
 
 

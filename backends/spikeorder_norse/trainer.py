@@ -9,7 +9,7 @@ from torch.nn import functional
 from spikeorder.arrays import Array
 from spikeorder.model import Model
 from spikeorder.spikes import Spikes
-from spikeorder_norse.network import Network
+from spikeorder_norse.fixed import network
 
 MAX_GRADIENT_NORM = 1.0
 
@@ -20,7 +20,7 @@ class NorseTrainer:
     def __init__(self, model: Model, device: torch.device) -> None:
         self.settings = model.spec.training
         self.device = device
-        self.network = Network(model).to(device)
+        self.network = network(model).to(device)
         named = [(n, p) for n, p in self.network.named_parameters() if p.requires_grad]
         self.parameters = [parameter for _, parameter in named]
         self.recurrent = [p for n, p in named if n.endswith(".recurrent")]
@@ -60,13 +60,13 @@ class NorseTrainer:
         return {name: tensor.cpu().numpy().copy() for name, tensor in tensors.items()}
 
     def restore(self, state: dict[str, Array]) -> None:
-        network, optimizer = {}, self.optimizer.state_dict()
+        tensors, optimizer = {}, self.optimizer.state_dict()
         for key, array in state.items():
             owner, _, name = key.partition(".")
             if owner == "network":
-                network[name] = torch.tensor(array)
+                tensors[name] = torch.tensor(array)
             else:
                 number, _, moment = name.partition(".")
                 optimizer["state"].setdefault(int(number), {})[moment] = torch.tensor(array)
-        self.network.load_state_dict(network)
+        self.network.load_state_dict(tensors)
         self.optimizer.load_state_dict(optimizer)

@@ -1,6 +1,7 @@
 """The `native` backend."""
 
 from spikeorder.backend import Problem
+from spikeorder.fixed.blocks import arithmetic_problems
 from spikeorder.model import Model
 from spikeorder.native.engine import Engine
 from spikeorder.native.learning import StdpLearner
@@ -22,10 +23,17 @@ class NativeRunner(Runner):
 
 
 class NativeBackend:
-    def check(self, spec: Spec) -> list[Problem]:
-        return []
+    arithmetics = ("float", "fixed")
 
-    def lower(self, model: Model) -> NativeRunner:
+    def check(self, spec: Spec) -> list[Problem]:
+        return arithmetic_problems(spec)
+
+    def lower(self, model: Model) -> Runner:
+        if model.spec.arithmetic == "fixed":
+            # Imported late: it needs SciPy, which a short run in floating point does without.
+            from spikeorder.native.fixed import IntegerRunner
+
+            return IntegerRunner(model)
         return NativeRunner(model)
 
     def learner(self, model: Model, layer: str) -> StdpLearner:

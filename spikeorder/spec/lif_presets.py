@@ -1,5 +1,7 @@
 """Presets whose weights are trained by surrogate gradients."""
 
+from typing import Literal
+
 from spikeorder.spec.encoders import Currents, Encoder, EventBins, Frames, Images, SpikeFrames
 from spikeorder.spec.layers import (
     Conv1d,
@@ -11,14 +13,17 @@ from spikeorder.spec.layers import (
     Neuron,
     SemiOrthogonal,
 )
-from spikeorder.spec.network import Spec
+from spikeorder.spec.network import Arithmetic, Spec
 from spikeorder.spec.readouts import OrderReadout, RateReadout
 from spikeorder.spec.task import Task
 
 NOISE = 0.3
+#: For "loihi", a preset keeps to what Lava's stock processes have, and trains in their integers.
+Target = Literal["any", "loihi"]
+ARITHMETIC: dict[str, Arithmetic] = {"any": "float", "loihi": "fixed"}
 
 
-def order_dense(task: Task) -> Spec:
+def order_dense(task: Task, target: Target = "any") -> Spec:
     """A spiking hidden layer, then order neurons behind semi-orthogonal weights."""
     encoder, steps = _front(task, 32)
     layers = [
@@ -32,10 +37,11 @@ def order_dense(task: Task) -> Spec:
         encoder=encoder,
         readout=OrderReadout(),
         training=task.schedule(input_noise=NOISE),
+        arithmetic=ARITHMETIC[target],
     )
 
 
-def lif_dense(task: Task) -> Spec:
+def lif_dense(task: Task, target: Target = "any") -> Spec:
     """One hidden layer of leaky neurons, and an output neuron for each class."""
     encoder, steps = _front(task, 16)
     layers = [*_hidden(task), *_outputs()]
@@ -45,10 +51,11 @@ def lif_dense(task: Task) -> Spec:
         encoder=encoder,
         readout=RateReadout(),
         training=task.schedule(input_noise=NOISE),
+        arithmetic=ARITHMETIC[target],
     )
 
 
-def lif_conv(task: Task) -> Spec:
+def lif_conv(task: Task, target: Target = "any") -> Spec:
     """Two convolutions, a hidden layer, and an output neuron for each class."""
     encoder, steps = _front(task, 8)
     encoder = Images(encoder.normalize) if isinstance(encoder, Currents) else encoder
@@ -58,15 +65,26 @@ def lif_conv(task: Task) -> Spec:
     side = min(extent)
     # Large images get more stages, so that the dense layer stays small.
     while len(layers) < 4 or side > 12:
-        layers.append(conv(32, 3, padding="same") if layers else conv(16, 5, padding="same"))
+        maps, kernel = (32, 3) if layers else (16, 5)
+        # Loihi has no max-pool, so there the convolution strides.
+        stride = 2 if side >= 8 and target == "loihi" else 1
+        layers.append(conv(maps, kernel, stride, padding="same"))
+        side = -(-side // stride)
         # Pooling the currents leaves a quarter of the neurons to simulate.
-        if side >= 8:
+        if side >= 8 and target != "loihi":
             layers.append(MaxPool(2))
             side //= 2
         layers.append(Neuron(decay=0.9))
     layers += [Flatten(), Dense(128, name="hidden"), Neuron(decay=0.9), *_outputs()]
     training = task.schedule(least_epochs=6, updates=1000, input_noise=NOISE)
-    return Spec(layers, steps, encoder=encoder, readout=RateReadout(), training=training)
+    return Spec(
+        layers,
+        steps,
+        encoder=encoder,
+        readout=RateReadout(),
+        training=training,
+        arithmetic=ARITHMETIC[target],
+    )
 
 
 def _front(task: Task, steps: int) -> tuple[Encoder, int]:

@@ -9,7 +9,7 @@ from contextlib import contextmanager
 from dataclasses import dataclass, field, replace
 from functools import cached_property
 from math import prod
-from typing import Any
+from typing import Any, Literal
 
 from spikeorder.arrays import Shape
 from spikeorder.errors import SpecError
@@ -25,6 +25,7 @@ MAX_WEIGHTS = 2**28
 #: Values in one layer for one sample: its size times the steps.
 MAX_LAYER_VALUES = 2**29
 RESERVED_NAMES = ("encoder", "readout", "training", "input", "all", "none")
+Arithmetic = Literal["float", "fixed"]
 
 
 @dataclass(frozen=True)
@@ -47,6 +48,7 @@ class Sizes(Part):
     steps: Count
     input_shape: tuple[Count, ...] | None = None
     classes: Count | None = None
+    arithmetic: Arithmetic = "float"
 
 
 @dataclass(frozen=True)
@@ -54,6 +56,7 @@ class Spec:
     """encoder -> layers -> readout, simulated for `steps`. It is checked when it is made.
 
     `input_shape` (of one sample) and `classes` may be left out; training takes them from the data.
+    With `arithmetic` "fixed", the layers compute in the integers of Lava's stock processes.
 
     >>> from spikeorder import Dense, Neuron
     >>> Spec([Dense(8), Neuron(decay=0.9)], steps=10, input_shape=(4,)).shapes
@@ -67,10 +70,11 @@ class Spec:
     encoder: Encoder = field(default_factory=Currents)
     readout: Readout | None = None
     training: Training = field(default_factory=Training)
+    arithmetic: Arithmetic = "float"
 
     def __post_init__(self) -> None:
         sizes = {"steps": self.steps, "input_shape": self.input_shape, "classes": self.classes}
-        checked = build(Sizes, sizes, "spec").settings()
+        checked = build(Sizes, {**sizes, "arithmetic": self.arithmetic}, "spec").settings()
         checked["layers"] = _named(self.layers)
         checked["encoder"] = _checked(self.encoder, Encoder, "encoder")
         checked["training"] = _checked(self.training, Training, "training")

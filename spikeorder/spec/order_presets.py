@@ -5,6 +5,7 @@ from typing import Literal
 
 from spikeorder.spec.encoders import Calibrated
 from spikeorder.spec.layers import Cayley, Dense, Flatten, Layer, Neuron
+from spikeorder.spec.lif_presets import ARITHMETIC, Target
 from spikeorder.spec.network import Spec
 from spikeorder.spec.readouts import (
     EmbeddingReadout,
@@ -30,20 +31,30 @@ def steps_for(neurons: int) -> int:
     return min(max(32, 8 * neurons), 256 + neurons)
 
 
-def order(task: Task, ties: Literal["keep", "inhibit", "offset"] = "keep") -> Spec:
+def order(
+    task: Task, ties: Literal["keep", "inhibit", "offset"] = "keep", target: Target = "any"
+) -> Spec:
     """Calibrated currents, one integrating neuron for each, and a readout of their order."""
     neurons = prod(task.shape)
     steps = steps_for(neurons)
     # With this threshold currents are 1 or more, so that the grid resolves every step.
     neuron = Neuron(
         threshold=steps,
-        fire_once=True,
+        # Loihi's neurons fire again, which the readout of first spikes does not see.
+        fire_once=target != "loihi",
         inhibition="delay" if ties == "inhibit" else "none",
         threshold_step=1 / neurons if ties == "offset" else 0,
         name="order",
     )
     layers, readout = [*_flatten(task), neuron], _readout(neurons, task.classes)
-    return Spec(layers, steps, encoder=Calibrated(), readout=readout, training=task.schedule())
+    return Spec(
+        layers,
+        steps,
+        encoder=Calibrated(),
+        readout=readout,
+        training=task.schedule(),
+        arithmetic=ARITHMETIC[target],
+    )
 
 
 def order_literal(task: Task, pre_layer: Literal["none", "linear", "cayley"] = "none") -> Spec:

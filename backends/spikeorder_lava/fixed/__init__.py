@@ -1,0 +1,1 @@
+"""The `lava-fixed` backend. Its graph is in `spikeorder_lava.processes.stock`."""
