@@ -9,6 +9,7 @@ from collections.abc import Iterator
 from contextlib import contextmanager
 from importlib import import_module
 from importlib.util import find_spec
+from operator import methodcaller
 from typing import Any
 
 from spikeorder.errors import BackendError
@@ -56,6 +57,10 @@ def import_lava() -> None:
     ):
         import_module("lava.magma.core.process.process")
         import_module("lava.magma.runtime.runtime")
+    # Reshaping ports call numpy.reshape by a keyword that NumPy 2.4 has dropped.
+    port = import_module("lava.magma.core.process.ports.ports").ReshapePort
+    port.get_transform_func_fwd = lambda self: methodcaller("reshape", self.shape)
+    port.get_transform_func_bwd = lambda self: methodcaller("reshape", self.old_shape)
 
 
 @contextmanager

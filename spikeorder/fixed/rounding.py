@@ -115,8 +115,9 @@ def _spike_scale(rows: Array) -> float:
 
 
 def _graded_scale(rows: Array) -> float:
-    """Room for 16 standard deviations of the current from independent inputs of unit size."""
-    return MAX_CURRENT / (HEADROOM * max(1.0, sqrt(np.square(rows).sum(axis=1).max())))
+    """Room for 16 standard deviations of independent inputs, or for all of them at 2 together."""
+    spread, reach = sqrt(np.square(rows).sum(axis=1).max()), np.abs(rows).sum(axis=1).max()
+    return MAX_CURRENT / max(HEADROOM, HEADROOM * spread, 2 * float(reach))
 
 
 def _weight_share(rows: Array, threshold: int) -> float:
