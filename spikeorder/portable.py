@@ -26,7 +26,7 @@ def beyond_plain(spec: Spec, who: str, fields: Collection[str] = ()) -> list[Pro
         elif isinstance(layer, Neuron):
             for key, value in layer.settings().items():
                 if key not in (*FIELDS, *fields) and value != plain[key]:
-                    reason = f"{who} has no neuron with {key} = {_written(value)}"
+                    reason = f"{key} = {_written(value)} cannot be carried into {who}"
                     problems.append(Problem(layer.name, reason, _nearest(key, plain[key])))
     return problems
 

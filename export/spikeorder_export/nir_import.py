@@ -22,6 +22,7 @@ from spikeorder_export.nir_layers import Layers
 from spikeorder_export.nir_neurons import Timing, guess_timing
 
 STEPS = 25
+RESETS = ". By default snnTorch trains with reset=subtract-late, and Sinabs with reset=subtract"
 
 
 def read_nir(
@@ -55,12 +56,12 @@ def read_nir(
     model = replace(model, spec=changed(model.spec, settings))
     if "spikeorder" not in metadata:
         leaky = any(node.type == "LIF" for node in nodes)
-        assumed = timing.settings() if leaky else {"reset": timing.reset}
+        assumed: dict[str, Any] = timing.settings() if leaky else {"reset": timing.reset}
         if isinstance(model.spec.encoder, Currents):
             assumed["steps"] = model.spec.steps
         if pairs := [f"{k}={v}" for k, v in assumed.items() if k not in given | settings]:
-            remedy = "change any that differ from its training with --set"
-            warn(f"{path}: NIR leaves these open, so {', '.join(pairs)}; {remedy}", stacklevel=2)
+            note = f"NIR leaves these open, so {', '.join(pairs)}; --set changes them"
+            warn(f"{path}: {note}{'' if 'reset' in given else RESETS}", stacklevel=2)
         if any(node.type == "LIF" and node.numbers("v_leak").any() for node in nodes):
             warn(f"{path}: membranes start at 0 here, and at 'v_leak' in Norse", stacklevel=2)
     return model
