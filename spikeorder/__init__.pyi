@@ -4,6 +4,7 @@ from .backend import Problem as Problem
 from .backend import backends as backends
 from .backend import check as check
 from .backend import lower as lower
+from .backend import with_arithmetic as with_arithmetic
 from .data.dataset import Dataset as Dataset
 from .data.sky import make_sky as make_sky
 from .data.tasks import make_task as make_task
@@ -24,6 +25,9 @@ from .event_sources import recordings as recordings
 from .events.bins import count_events as count_events
 from .events.noise import measure_noise as measure_noise
 from .events.recording import Recording as Recording
+from .exchange import convert as convert
+from .exchange import export as export
+from .exchange import load as load
 from .inference import Result as Result
 from .inference import predict as predict
 from .inference import run as run
@@ -57,6 +61,7 @@ from .plots.stdp import plot_convergence as plot_convergence
 from .plots.stdp import plot_kernels as plot_kernels
 from .probing import Probe as Probe
 from .probing import probe as probe
+from .quantizing import compare_fixed as compare_fixed
 from .reporting import Report as Report
 from .reporting import report as report
 from .runner import Activity as Activity
@@ -98,8 +103,8 @@ from .spec.training import Training as Training
 from .spikes import SparseSpikes as SparseSpikes
 from .storage import SpikeReader as SpikeReader
 from .storage import SpikeWriter as SpikeWriter
-from .storage import load as load
 from .storage import save as save
+from .support import support_matrix as support_matrix
 from .sweeps.grid import sweep as sweep
 from .training.fit import train as train
 from .verification import Verification as Verification

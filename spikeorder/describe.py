@@ -7,11 +7,11 @@ import numpy as np
 
 from spikeorder.data.dataset import Dataset
 from spikeorder.event_sources import holds_events, recordings
+from spikeorder.exchange import is_nir, load
 from spikeorder.files import HDF5_SUFFIXES, PathLike, existing
 from spikeorder.model import Model
 from spikeorder.sources import read_data, read_held_out
 from spikeorder_export.hdf5 import is_hdf5, stored_kind
-from spikeorder_export.model_file import load
 from spikeorder_export.spike_file import SpikeReader
 
 SHOWN_LABELS = 20
@@ -21,7 +21,7 @@ def info(path: PathLike, label: str | None = None) -> dict[str, Any]:
     """Describe a model, a spike file, a data set or an event recording."""
     file = existing(path)
     kind = stored_kind(file) if file.suffix.lower() in HDF5_SUFFIXES or is_hdf5(file) else None
-    if kind == "model":
+    if kind == "model" or is_nir(file):
         return _model(load(file))
     if kind is not None:
         return _spikes(file)

@@ -16,7 +16,10 @@ def gradients(model, inputs, fused):
     spikes = network(inputs)
     pull = torch.randn(spikes.shape, generator=torch.Generator().manual_seed(0))
     (spikes * pull).sum().backward()
-    return spikes.detach(), [inputs.grad, *(p.grad for p in network.parameters())]
+    return spikes.detach(), [
+        inputs.grad,
+        *(p.grad for p in network.parameters() if p.requires_grad),
+    ]
 
 
 @pytest.mark.parametrize("surrogate", ["superspike", "triangle", "circle", "tanh"])

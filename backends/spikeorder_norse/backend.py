@@ -11,7 +11,7 @@ from spikeorder.runner import Activity, Request, Runner
 from spikeorder.spec.network import Spec
 from spikeorder.spikes import Spikes
 from spikeorder_norse.fixed import FixedNetwork, network
-from spikeorder_norse.layers import Neurons, Pool
+from spikeorder_norse.layers import Neurons, Pool, TemporalFilters
 from spikeorder_norse.network import Network
 from spikeorder_norse.trainer import NorseTrainer
 
@@ -32,7 +32,9 @@ class NorseRunner(Runner):
         signal = self.network.time_first(torch.tensor(np.asarray(inputs), device=self.device))
         spikes, membranes = {}, {}
         for name, layer in self.network.named_layers():
-            if isinstance(layer, Pool):
+            if isinstance(layer, TemporalFilters):
+                signal = signal.expand(request.steps, -1, -1)
+            if isinstance(layer, Pool | TemporalFilters):
                 signal, self._state[name] = layer.resume(signal, self._state.get(name, 0))
             elif not isinstance(layer, Neurons):
                 signal = layer(signal)

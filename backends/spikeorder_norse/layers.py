@@ -135,8 +135,8 @@ class TemporalFilters(Weights):
             self.register_buffer(name, torch.tensor(model.own(node.name)[name]).long())
         self.longest = int(self.delay.max())
 
-    def forward(self, signal: Tensor) -> Tensor:
-        return self.resume(signal, 0)[0]
+    def forward(self, signal: Tensor, steps: int | None = None) -> Tensor:
+        return self.resume(signal.expand(steps or len(signal), -1, -1), 0)[0]
 
     def resume(self, signal: Tensor, earlier: Any) -> tuple[Tensor, Any]:
         """The currents. `earlier` is 0, or the steps so far with the last of their inputs."""

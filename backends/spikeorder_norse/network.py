@@ -11,7 +11,7 @@ from spikeorder.errors import DataError
 from spikeorder.model import Model
 from spikeorder.readout import class_scores
 from spikeorder_norse.exact import on_grid
-from spikeorder_norse.layers import Neurons, make_layer
+from spikeorder_norse.layers import Neurons, TemporalFilters, make_layer
 
 
 class Network(nn.Module):
@@ -49,7 +49,8 @@ class Network(nn.Module):
         steps = self.spec.steps if held else len(signal)
         spikes = {}
         for name, layer in self.named_layers():
-            signal = layer(signal, steps) if isinstance(layer, Neurons) else layer(signal)
+            timed = isinstance(layer, Neurons | TemporalFilters)
+            signal = layer(signal, steps) if timed else layer(signal)
             if name in self.spec.shapes:
                 spikes[name] = signal.transpose(0, 1)
         return spikes

@@ -3,7 +3,7 @@
 import click
 
 from spikeorder import __version__
-from spikeorder.cli import core, events, order
+from spikeorder.cli import core, deploy, events, order
 from spikeorder.cli.common import Commands
 
 
@@ -13,7 +13,7 @@ def main() -> None:
     """Train spiking networks on Norse, run them on Lava with the same spikes, keep them in HDF5."""
 
 
-for module in (core, events, order):
+for module in (core, deploy, events, order):
     for command in vars(module).values():
         if isinstance(command, click.Command):
             main.add_command(command)

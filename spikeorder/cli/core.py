@@ -117,21 +117,35 @@ def train(
 @click.option("--predictions", type=FILE, help="Write the labels to this CSV file.")
 @click.option("--record", multiple=True, metavar="LAYER", help="Layers for -o. [default: all]")
 @click.option("--membranes", is_flag=True, help="Write membrane potentials to -o too.")
+@set_option
 @table_options
 @backend_option
 @cluster_options
 @json_option
 def run(
-    model: str, data: tuple[str, ...], record: tuple[str, ...], as_json: bool, **options: Any
+    model: str,
+    data: tuple[str, ...],
+    record: tuple[str, ...],
+    pairs: tuple[str, ...],
+    as_json: bool,
+    **options: Any,
 ) -> None:
-    """Run a saved MODEL on DATA. Labels are optional."""
+    """Run a saved MODEL, or a NIR graph, on DATA. Labels are optional."""
+    from spikeorder.exchange import is_nir, load_with_data
+
     start, output = perf_counter(), options["output"]
     guard_outputs([output, options["predictions"]], [model, *data])
     if (record or options["membranes"]) and output is None:
         raise click.UsageError("--record and --membranes need -o, the file to write")
     table = {name: options.pop(name) for name in ("label", "ignore")}
     options |= {"record": (record or "all") if output else (), "progress": len(data) == 1}
-    facts = so.run_files(so.load(model), data, table=table, **options)
+    settings = parse_settings(pairs)
+    loaded = (
+        load_with_data(model, data[0], settings, **table)[0]
+        if is_nir(model)
+        else so.load(model, settings)
+    )
+    facts = so.run_files(loaded, data, table=table, **options)
     show({"backend": options["backend"], **facts, "seconds": perf_counter() - start}, as_json)
 
 

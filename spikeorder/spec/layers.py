@@ -143,8 +143,7 @@ class Filters(Synapse):
 
         current[t] = sum_k weight[k] * input[t - delay[k], source[k]] + bias
 
-    A group shares its `source` and `delay`, and gives 0 outside its `span` of steps. The input must
-    be given step by step, not held.
+    A group shares its `source` and `delay`, and gives 0 outside its `span` of steps.
     """
 
     kind = stem = "filters"

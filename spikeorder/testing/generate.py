@@ -156,7 +156,11 @@ def _filter_case(seed: int) -> Case:
         "filters1.delay": draw.rng.integers(0, 9, (3, 4)),
         "filters1.span": np.array([[0, 12], [2, 5], [7, 11]]),
     }
-    return Case(f"filters-{seed}", model.with_weights(weights), draw.grid((5, 12, 3), -0.5, 1.5))
+    return Case(
+        f"filters-{seed}",
+        model.with_weights(weights),
+        draw.grid((5, 12 if seed else 1, 3), -0.5, 1.5),
+    )
 
 
 def _neuron_case(compare: Any, reset: Any) -> Case:
