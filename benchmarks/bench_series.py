@@ -1,7 +1,6 @@
 """`order-series` beside aeon's MiniRocket, with an equal-size MLP and a rate readout."""
 
 import warnings
-from math import prod
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
@@ -10,7 +9,7 @@ import numpy as np
 import spikeorder as so
 from harness import Row, command, timed
 from spikeorder.kernels.threads import thread_count
-from spikeorder.sweeps.cells import mlp_figures
+from spikeorder.sweeps.cells import learned_weights, mlp_figures
 
 NEEDS_DATA = True
 SETS = ("ACSF1", "ArrowHead", "GunPoint", "ItalyPowerDemand", "OSULeaf")
@@ -35,7 +34,7 @@ def accuracies(fitting, held):
     scores = []
     for seed in SEEDS:
         model = so.train("order-series", fitting, seed=seed, progress=False)
-        found, weights = so.probe(model, held), sum(map(prod, model.spec.weight_shapes.values()))
+        found, weights = so.probe(model, held), learned_weights(model)
         filled = (
             so.Dataset(so.encode(model, d.x)[..., : len(d.x[0])], d.y) for d in (fitting, held)
         )

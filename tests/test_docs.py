@@ -1,10 +1,12 @@
 """Runs the examples, and each page's `python` and `console` blocks in their order."""
 
 import doctest
+import os
 import re
 import shlex
 import subprocess
 import sys
+from pathlib import Path
 
 import pytest
 from sklearn.datasets import load_iris
@@ -24,8 +26,24 @@ except SystemExit as _exit:
 
 
 def run_script(script, folder):
+    # torchrun, with its processes meeting on loopback.
+    torchrun = [
+        "-m",
+        "torch.distributed.run",
+        "--standalone",
+        "--local-addr",
+        "127.0.0.1",
+        "--nproc-per-node",
+        "2",
+    ]
+    launcher = torchrun if "distributed" in Path(script).name else []
     done = subprocess.run(
-        [sys.executable, script], cwd=folder, capture_output=True, text=True, timeout=300
+        [sys.executable, *launcher, script],
+        env={**os.environ, "GLOO_SOCKET_IFNAME": "lo"},
+        cwd=folder,
+        capture_output=True,
+        text=True,
+        timeout=300,
     )
     assert done.returncode == 0, done.stdout + done.stderr
 

@@ -41,7 +41,7 @@ def test_real_series(shared, name, least):
 
 
 def test_temporal_xor():
-    fitting, held = so.make_task("xor", classes=10, test_samples=500)
+    fitting, held = so.make_task("xor", test_samples=500)
     assert so.run(fit(fitting), held).accuracy >= 0.98
     mlp = MLPClassifier(random_state=0, max_iter=2000).fit(fitting.x.mean(2), fitting.y)
     assert abs(mlp.score(held.x.mean(2), held.y) - 0.5) < 0.07

@@ -13,6 +13,8 @@ from spikeorder.spec.network import Spec
 CLIP = 64.0
 #: The scale is taken from about this many values.
 VALUES = 2**22
+#: A running mean is over one of this many parts of the series.
+MEAN_PARTS = 12
 
 
 def fit(spec: Spec, x: Array) -> dict[str, Array]:
@@ -50,7 +52,7 @@ def conform(x: Array, wanted: tuple[int, ...]) -> Array:
 
 
 def _channels(spec: Spec, x: Array) -> Array:
-    """(samples, 2 * channels, length). A channel that is missing throughout stays NaN."""
+    """(samples, 3 * channels, length). A channel that is missing throughout stays NaN."""
     assert isinstance(spec.encoder, Series)
     length, x = spec.encoder.length, x.reshape(len(x), -1, x.shape[-1]).astype(float)
     values = x if x.shape[2] == length else np.full((*x.shape[:2], length), np.nan)
@@ -60,4 +62,7 @@ def _channels(spec: Spec, x: Array) -> Array:
         for channel in np.flatnonzero(known[n].any(axis=1)):
             given = np.flatnonzero(known[n, channel])
             values[n, channel] = np.interp(times, given, x[n, channel, given])
-    return np.concatenate([values, np.diff(values, prepend=values[..., :1])], axis=1)
+    width = max(2, length // MEAN_PARTS)
+    sums = np.pad(values, ((0, 0), (0, 0), (width, 0)), "edge").cumsum(axis=2)
+    means = (sums[..., width:] - sums[..., :-width]) / width
+    return np.concatenate([values, np.diff(values, prepend=values[..., :1]), means], axis=1)

@@ -18,16 +18,20 @@ from numba.extending import intrinsic, models, overload, register_model
 from spikeorder.arrays import GRID
 
 LANES = 16
-FLOATS, INTS = (ir.VectorType(each, LANES) for each in (ir.FloatType(), ir.IntType(32)))
+FLOATS, DOUBLES, INTS = (
+    ir.VectorType(each, LANES) for each in (ir.FloatType(), ir.DoubleType(), ir.IntType(32))
+)
 
 
 class Lanes(types.Type):
-    def __init__(self) -> None:
-        super().__init__("Lanes")
+    def __init__(self, vector: Any) -> None:
+        self.vector = vector
+        super().__init__(f"Lanes({vector.element})")
 
 
-LANES_TYPE = Lanes()
-register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, FLOATS))
+#: `WIDE` lanes hold float64, for sums that must not round.
+LANES_TYPE, WIDE = Lanes(FLOATS), Lanes(DOUBLES)
+register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
 def _pointer(context: Any, builder: Any, kind: Any, place: Any, vector: Any) -> Any:
@@ -39,7 +43,7 @@ def _pointer(context: Any, builder: Any, kind: Any, place: Any, vector: Any) -> 
 def _spread(builder: Any, value: Any) -> Any:
     if value.type == FLOATS:
         return value
-    first = builder.insert_element(FLOATS(None), value, ir.IntType(32)(0))
+    first = builder.insert_element(ir.VectorType(value.type, LANES)(None), value, ir.IntType(32)(0))
     return builder.shuffle_vector(first, first, INTS(None))
 
 
@@ -50,10 +54,12 @@ def filled(_: Any, value: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
-    def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
-        return builder.load(_pointer(context, builder, array, args, FLOATS), align=4)
+    kind = WIDE if array.dtype == types.float64 else LANES_TYPE
 
-    return LANES_TYPE(array, types.intp), code
+    def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        return builder.load(_pointer(context, builder, array, args, kind.vector), align=4)
+
+    return kind(array, types.intp), code
 
 
 @intrinsic
@@ -87,6 +93,36 @@ def drain(_: Any, sums: Any, at: Any) -> Any:
         return builder.fmul(units, FLOATS([1 / GRID] * LANES))
 
     return LANES_TYPE(sums, types.intp), code
+
+
+@intrinsic
+def add_product(_: Any, sums: Any, weights: Any, value: Any) -> Any:
+    """sums + weights * value, in wide lanes. On the grid nothing rounds, so it may be fused."""
+
+    def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        product = builder.fmul(args[1], _spread(builder, args[2]), flags=("contract",))
+        return builder.fadd(args[0], product, flags=("contract",))
+
+    return WIDE(WIDE, WIDE, types.float64), code
+
+
+@intrinsic
+def narrowed(_: Any, wide: Any) -> Any:
+    return LANES_TYPE(WIDE), lambda _, builder, __, args: builder.fptrunc(args[0], FLOATS)
+
+
+@intrinsic
+def total(_: Any, lanes: Any) -> Any:
+    """The sum of the lanes, in any order. It is for values whose sum is exact."""
+
+    def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
+        kind = ir.FunctionType(ir.FloatType(), [ir.FloatType(), FLOATS])
+        reduce = cgutils.get_or_insert_function(
+            builder.module, kind, "llvm.vector.reduce.fadd.v16f32"
+        )
+        return builder.call(reduce, [ir.FloatType()(0), *args], fastmath=("reassoc",))
+
+    return types.float32(lanes), code
 
 
 @intrinsic
@@ -153,8 +189,8 @@ _define(operator.ne, types.int64, _bits("!="))
 
 
 def aligned(shape: tuple[int, ...], dtype: Any) -> Any:
-    """Zeros of a four-byte type that start on a cache line."""
+    """Zeros that start on a cache line."""
     size = int(np.prod(shape))
     block = np.zeros(size + LANES, dtype)
-    start = -(block.ctypes.data // 4) % LANES
+    start = -block.ctypes.data % 64 // block.itemsize
     return block[start : start + size].reshape(shape)

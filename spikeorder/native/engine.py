@@ -11,6 +11,7 @@ from threadpoolctl import ThreadpoolController
 from spikeorder.kernels.threads import shares, spread
 from spikeorder.model import Model
 from spikeorder.native.event_stages import EventConv, EventPool, event_driven
+from spikeorder.native.filter_stages import FilterStage, filter_stage
 from spikeorder.native.stages import Pass, Stage, make_stage
 from spikeorder.runner import Activity, Request, even_slices
 from spikeorder.spec.layers import Filters, MaxPool, Neuron
@@ -30,14 +31,15 @@ class Engine:
 
     def __init__(self, model: Model) -> None:
         self.model = model
-        self.plans: dict[tuple[str, ...], list[Any]] = {}
+        self.plans: dict[Any, list[Any]] = {}
         self.blocks: list[tuple[slice, dict[str, Any]]] = []
 
     def run(self, inputs: Spikes | None, request: Request) -> Activity:
         """Advance by `request.steps`. Without `inputs`, the last call's currents are held."""
-        if request.membranes not in self.plans:
-            self.plans[request.membranes] = _plan(self.model, request.membranes)
-        stages = self.plans[request.membranes]
+        recorded = (request.spikes, request.membranes)
+        if recorded not in self.plans:
+            self.plans[recorded] = _plan(self.model, *recorded)
+        stages = self.plans[recorded]
         if inputs is not None and not request.resume:
             values = request.steps * sum(map(_values, stages))
             size = max(1, BLOCK_VALUES // values)
@@ -55,8 +57,8 @@ class Engine:
             return Activity.join([part for parts in spread(work, threads) for part in parts])
 
 
-def _plan(model: Model, membranes: tuple[str, ...]) -> list[Any]:
-    """The stages. Those that are event-driven keep no record of membranes."""
+def _plan(model: Model, spikes: tuple[str, ...], membranes: tuple[str, ...]) -> list[Any]:
+    """The stages. Layers are run as one where that loses nothing that is to be recorded."""
     stages: list[Any] = []
     nodes = list(model.spec.nodes)
     while nodes:
@@ -64,6 +66,8 @@ def _plan(model: Model, membranes: tuple[str, ...]) -> list[Any]:
         sparse = not isinstance(stages[-1], Stage) if stages else model.spec.encoder.spiking
         if nodes and nodes[0].name not in membranes and event_driven(model, node, nodes[0]):
             stages.append(EventConv(model, node, nodes.pop(0)))
+        elif isinstance(node.layer, Filters):
+            stages.append(filter_stage(model, node, nodes, spikes, membranes))
         elif isinstance(node.layer, MaxPool) and (sparse or node.layer.fire_once):
             stages.append(EventPool(node))
         else:
@@ -72,10 +76,7 @@ def _plan(model: Model, membranes: tuple[str, ...]) -> list[Any]:
 
 
 def _values(stage: Any) -> int:
-    values = prod(stage.node.shape)
-    if not isinstance(stage, Stage):
-        return -(-values // SPARSITY)
-    return max(values, prod(stage.node.in_shape))
+    return stage.values if isinstance(stage, Stage) else -(-prod(stage.node.shape) // SPARSITY)
 
 
 def _advance(
@@ -84,7 +85,9 @@ def _advance(
     run = Pass(request, state if request.keep or request.resume else {})
     # Layers before the first with a memory see a held input only once.
     front = next(
-        n for n, stage in enumerate(stages) if isinstance(stage.node.layer, Neuron | Filters)
+        n
+        for n, stage in enumerate(stages)
+        if isinstance(stage.node.layer, Neuron) or isinstance(stage, FilterStage)
     )
     signal: Any = run.state[HELD] if inputs is None else inputs
     spikes: dict[str, Spikes] = {}

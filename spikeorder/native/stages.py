@@ -13,12 +13,11 @@ import numpy as np
 from spikeorder.arrays import FLOAT32_EXACT, Array, Shape, largest_sum, snap
 from spikeorder.kernels.coupled import scan_coupled
 from spikeorder.kernels.equations import Rule
-from spikeorder.kernels.filters import apply_filters
 from spikeorder.kernels.scan import at_rest, scan_all
 from spikeorder.kernels.windows import convolve, max_pool, reach
 from spikeorder.model import Model
 from spikeorder.runner import Request
-from spikeorder.spec.layers import WIRING, Conv, Dense, Filters, MaxPool, Neuron
+from spikeorder.spec.layers import Conv, Dense, MaxPool, Neuron
 from spikeorder.spec.network import Node
 
 
@@ -39,6 +38,11 @@ class Stage:
 
     def __call__(self, signal: Array, run: Pass) -> Array:
         return signal.reshape(*signal.shape[:2], *self.node.shape)
+
+    @property
+    def values(self) -> int:
+        """About how many values it holds for one sample and step."""
+        return max(prod(self.node.shape), prod(self.node.in_shape))
 
     def _empty(self, signal: Array, dtype: Any) -> Array:
         return np.empty((*signal.shape[:2], *self.node.shape), dtype)
@@ -72,26 +76,6 @@ class ConvStage(Stage):
         sums = out.reshape(-1, *as_2d(self.node.shape))
         convolve(frames, self.taps, self.bias, *self.reach, sums)
         return out
-
-
-class FilterStage(Stage):
-    def __init__(self, model: Model, node: Node) -> None:
-        super().__init__(model, node)
-        weight, bias = (array.astype(float) for array in model.synapse(node.name))
-        self.taps = weight.reshape(node.layer.groups, node.layer.size, -1).swapaxes(1, 2).copy()
-        self.bias = bias.reshape(node.layer.groups, -1)
-        self.wiring = tuple(model.own(node.name)[name].astype(int) for name in WIRING)
-
-    def __call__(self, signal: Array, run: Pass) -> Array:
-        steps, (samples, inputs) = run.request.steps, signal.shape[1:]
-        blank = np.zeros((samples, inputs, self.wiring[1].max()), np.float32)
-        first, past = run.state.get(self.node.name, (0, blank))
-        frames = np.broadcast_to(signal, (steps, samples, inputs)).transpose(1, 2, 0)
-        history = np.ascontiguousarray(np.concatenate([past, frames], axis=2))
-        run.state[self.node.name] = (first + steps, history[..., steps:])
-        out = np.empty((steps, samples, *self.bias.shape), np.float32)
-        apply_filters(history, first, self.wiring, self.taps, self.bias, out)
-        return out.reshape(steps, samples, -1)
 
 
 class PoolStage(Stage):
@@ -157,7 +141,7 @@ class CoupledStage(Stage):
 def make_stage(model: Model, node: Node) -> Stage:
     if isinstance(node.layer, Neuron):
         return (CoupledStage if node.layer.coupled else NeuronStage)(model, node)
-    kinds = {Dense: DenseStage, Conv: ConvStage, Filters: FilterStage, MaxPool: PoolStage}
+    kinds = {Dense: DenseStage, Conv: ConvStage, MaxPool: PoolStage}
     found = (stage for kind, stage in kinds.items() if isinstance(node.layer, kind))
     return next(found, Stage)(model, node)
 

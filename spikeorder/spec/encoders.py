@@ -150,8 +150,8 @@ class EventStream(EventBins):
 class Series(Encoder):
     """A series of (time) or (channels, time), stretched to `length` steps, with zeros after it.
 
-    Each channel, and then each one's changes, is a current of about unit size. Missing values are
-    interpolated, and those at the end are taken for padding.
+    The channels, then their changes, then their running means, are currents of about unit size.
+    Missing values are interpolated, and those at the end are taken for padding.
     """
 
     kind = "series"
@@ -162,10 +162,10 @@ class Series(Encoder):
             raise FieldError("type", f"needs series of (time) or (channels, time), not {shape}")
         if self.length > steps:
             raise FieldError("length", f"is more than the spec's {steps} steps; raise steps")
-        return (2 * prod(shape[:-1]),)
+        return (3 * prod(shape[:-1]),)
 
     def weight_shapes(self, shape: Shape) -> dict[str, Shape]:
-        return dict.fromkeys(("offset", "scale"), (2 * prod(shape[:-1]),))
+        return dict.fromkeys(("offset", "scale"), (3 * prod(shape[:-1]),))
 
 
 def colours_last(shape: Shape) -> bool:

@@ -21,7 +21,7 @@ def order_series(task: Task) -> Spec:
         raise DataError(f"a series has shape (time) or (channels, time), not {task.shape}")
     length, channels = min(task.shape[-1], LONGEST), prod(task.shape[:-1])
     layers = [
-        Filters(64 if channels < 3 else 128, 32, 9),
+        Filters(64 if channels == 1 else 256, 32, 9),
         Neuron(decay=0.5, name="features"),
         Dense("classes", name="mix"),
         Neuron(fire_once=True, inhibition="delay", name="order"),

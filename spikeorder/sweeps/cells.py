@@ -2,18 +2,21 @@
 
 import warnings
 from dataclasses import dataclass
-from math import comb, prod
+from math import comb
 from time import perf_counter
 from typing import Any
 
 from spikeorder.data.dataset import Dataset
 from spikeorder.data.tasks import make_task
 from spikeorder.inference import run
+from spikeorder.model import Model
 from spikeorder.probing import probe
+from spikeorder.spec.layers import WIRING
 from spikeorder.training.fit import train
 
 #: `order`'s neurons, left to fire again and again, and read by their spike counts.
 RATE = {"order.fire_once": False, "order.reset": "subtract", "readout.type": "counts"}
+FIXED_ARRAYS = (".values", ".currents", ".offset", ".scale", ".noise", ".threshold", *WIRING)
 BASELINES = ("mlp", "rate")
 
 
@@ -40,13 +43,19 @@ def score(cell: Cell) -> dict[str, Any]:
         preset, settings = ("order", RATE) if cell.model == "rate" else (cell.model, cell.settings)
         model = train(preset, fitting, seed=cell.seed, settings=settings, progress=False)
     facts = {
-        "weights": sum(map(prod, model.spec.weight_shapes.values())),
+        "weights": learned_weights(model),
         "seconds": perf_counter() - start,
     }
     if cell.model == "rate":
         return {"accuracy": run(model, held, record=()).accuracy, **facts}
     figures = probe(model, held, seed=cell.seed).summary()
     return {name: figures[name] for name in figures if name not in ("advice", "steps")} | facts
+
+
+def learned_weights(model: Model) -> int:
+    return sum(
+        array.size for name, array in model.weights.items() if not name.endswith(FIXED_ARRAYS)
+    )
 
 
 def mlp_figures(fitting: Dataset, held: Dataset, weights: int, seed: int) -> dict[str, Any]:

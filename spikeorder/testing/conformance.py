@@ -31,6 +31,8 @@ def assert_conforms(backend: str | Backend, case: Case, **options: Any) -> bool:
             streamed = runner.run(frames[part], "all", membranes=True, stream=True)
             _compare(f"{case}, streamed", streamed, truth, part, membranes=True)
         _compare(f"{case}, spikes only", runner.run(case.inputs, "all"), truth, np.s_[:])
+        last = truth.only([spec.output])
+        _compare(f"{case}, last layer only", runner.run(case.inputs), last, np.s_[:])
         _compare(f"{case}, last sample", runner.run(case.inputs[-1:], "all"), truth, np.s_[-1:])
     return True
 

@@ -145,7 +145,7 @@ def _stdp_case(draw: _Draw, name: str) -> Case:
 def _filter_case(seed: int) -> Case:
     draw = _Draw(seed)
     filters = Filters(3, (5, 16, 32, 48)[seed], 4, bias=seed > 0)
-    front = replace(draw.neuron(), inhibition="none")
+    front = Neuron(decay=0.9, compare=draw.one(">", ">="), floor=draw.one(None, -0.3))
     layers = [filters, front, Dense((3, 16, 19, 2)[seed]), draw.neuron()]
     model = Model.create(Spec(layers, 12, (12, 3), encoder=Frames()), seed)
     weights = {

@@ -22,8 +22,9 @@ from spikeorder.training.job import Job
 
 #: Ridge scores are trained towards -1 and 1. The ramp runs from this score down to its negative.
 SCORE_RANGE = 3.0
-#: Ridge regression sees a random choice of at most this many samples.
-MOST_SAMPLES = 20_000
+#: Ridge regression sees a random choice of at most this many samples, and picks its penalty by
+#: leaving one out of the first of them.
+MOST_SAMPLES, MOST_TUNED = 20_000, 1000
 
 
 def is_series_network(spec: Spec) -> bool:
@@ -36,13 +37,13 @@ def is_series_network(spec: Spec) -> bool:
 
 
 def fit_series(model: Model, job: Job) -> Model:
-    from sklearn.linear_model import RidgeCV
+    from sklearn.linear_model import Ridge, RidgeCV
 
     assert isinstance(model.spec.encoder, Series)
     rng, length = np.random.default_rng(job.seed), model.spec.encoder.length
     model = _drawn_filters(model, job, rng, length)
     _, features, mix, order = model.spec.nodes
-    chosen = np.sort(rng.permutation(len(job.targets))[:MOST_SAMPLES])
+    chosen = rng.permutation(len(job.targets))[:MOST_SAMPLES]
     with (
         lower(model.until(features.name)) as runner,
         progress_bar(job.progress, "filters", len(chosen), " samples") as bar,
@@ -54,7 +55,11 @@ def fit_series(model: Model, job: Job) -> Model:
     counts = np.concatenate(parts, dtype=float)
     spread = np.maximum(counts.std(axis=0), 0.5)
     wanted = 2 * np.eye(order.shape[0])[job.targets[chosen]] - 1
-    ridge = RidgeCV(np.logspace(-1, 4, 11)).fit(counts / spread, wanted)
+    counts /= spread
+    ridge = RidgeCV(np.logspace(-1, 4, 11)).fit(counts[:MOST_TUNED], wanted[:MOST_TUNED])
+    alpha = float(ridge.alpha_)
+    if len(counts) > MOST_TUNED:
+        ridge = Ridge(alpha, copy_X=False).fit(counts, wanted)
     weight = ridge.coef_ / spread
     # Filter 0 fires at every step of the series, and so carries the intercept.
     weight[:, 0] = ridge.intercept_ / length
@@ -67,7 +72,7 @@ def fit_series(model: Model, job: Job) -> Model:
         f"{order.name}.threshold": np.full(order.shape, scale * (ramp * length + SCORE_RANGE)),
     }
     model = model.with_weights(arrays | _first_wins(model))
-    return replace(model, provenance={**model.provenance, "ridge_alpha": float(ridge.alpha_)})
+    return replace(model, provenance={**model.provenance, "ridge_alpha": alpha})
 
 
 def _first_wins(model: Model) -> dict[str, Array]:
@@ -87,7 +92,7 @@ def _drawn_filters(model: Model, job: Job, rng: np.random.Generator, length: int
     widest = max(1.0, (length - 1) / max(1, taps - 1))
     dilation = (widest ** (np.arange(groups) // 4 / max(1, (groups - 1) // 4))).astype(int)
     delay = (dilation[:, None] * np.arange(taps)).clip(0, length - 1)
-    source = np.stack(list(_sources(rng, groups, taps, node.in_shape[0] // 2)))
+    source = np.stack(list(_sources(rng, dilation, taps, node.in_shape[0] // 3)))
     # Half of the groups wait until all their taps lie within the series.
     span = np.stack(
         [
@@ -125,10 +130,16 @@ def _drawn_filters(model: Model, job: Job, rng: np.random.Generator, length: int
     return model.with_weights({f"{node.name}.{name}": array for name, array in arrays.items()})
 
 
-def _sources(rng: np.random.Generator, groups: int, taps: int, channels: int) -> Iterator[Array]:
-    """Even groups read values, and odd ones changes. Some read two channels at once."""
-    for g in range(groups):
+def _sources(
+    rng: np.random.Generator, dilation: Array, taps: int, channels: int
+) -> Iterator[Array]:
+    """Even groups read values, and odd ones changes. Half of them read two channels at once.
+
+    Taps far apart can miss a brief event, so some of the widest groups read running means.
+    """
+    for g, gap in enumerate(dilation):
         pair = rng.integers(channels, size=2)
+        view = 2 if gap > dilation[-1] / 3 and g % 4 in (0, 3) and g else g % 2
         yield (
-            rng.choice(pair, taps) if rng.random() < 0.25 else np.full(taps, pair[0])
-        ) + g % 2 * channels
+            rng.choice(pair, taps) if rng.random() < 0.5 else np.full(taps, pair[0])
+        ) + view * channels
