@@ -24,7 +24,8 @@ class Row:
         ranked = sorted(self.peers.items(), key=lambda peer: peer[1])
         ratios = "; ".join(f"{ratio(time / self.seconds)} {name}" for name, time in ranked)
         memory = f"{self.megabytes:,.0f} MB" if self.megabytes else ""
-        return f"| {self.work} | {duration(self.seconds) if self.seconds else ''} | {memory} | {ratios} | {self.note} |"
+        ours = duration(self.seconds) if self.seconds else ""
+        return f"| {self.work} | {ours} | {memory} | {ratios} | {self.note} |"
 
 
 HEADER = "| Work | Ours | Peak memory | Times faster than | Note |\n|---|---|---|---|---|"

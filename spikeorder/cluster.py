@@ -49,7 +49,7 @@ def completed(
             client.submit(work, job, pure=False, priority=n): job for n, job in enumerate(jobs)
         }
         try:
-            for future in as_completed(list(futures)):
+            for future in as_completed(list(futures), client.loop):
                 yield futures.pop(future), future.result()
         except KilledWorker:
             raise BackendError(

@@ -58,7 +58,7 @@ def test_ebssa_layouts_and_a_wrapped_clock(tmp_path, layout, shift, monkeypatch)
     monkeypatch.setattr("spikeorder.events.recording.CHUNK", 50)
     path = tmp_path / ("sky.h5" if layout == "groups" else "sky.mat")
     if layout == "v5":
-        savemat(path, ebssa(shift))
+        savemat(path, ebssa(shift) | {"note": "text"}, do_compression=bool(shift))
     else:
         with h5py.File(path, "w", userblock_size=512) as file:
             write_hdf5(

@@ -157,6 +157,8 @@ def _by_content(values: Array, path: Path) -> Array:
 
 def _part(array: Any, start: int) -> Array:
     """Some values of a row, a column or a vector."""
+    if not array.size:
+        return np.empty(0, int)
     if array.ndim == 2 and 1 in array.shape:
         return (
             array[0, start : start + CHUNK] if len(array) == 1 else array[start : start + CHUNK, 0]
