@@ -3,11 +3,11 @@
 from pathlib import Path
 from tempfile import TemporaryDirectory
 
+import h5py
 import numpy as np
 
 import spikeorder as so
 from harness import Row, command, timed
-from spikeorder.events.recording import EVENT
 from spikeorder.spec.presets import preset_spec
 from spikeorder.spec.task import Task
 
@@ -15,7 +15,7 @@ NEEDS_DATA = True
 
 
 def matched_filter(recording):
-    """Pixels where a leaky, blurred event count stands 9 deviations above its mean."""
+    """Pixels where a leaky, blurred event count stands 7 deviations above its mean."""
     from scipy.ndimage import gaussian_filter
 
     frames = so.count_events(recording, 10_000).sum(axis=1, dtype=np.float32)
@@ -23,7 +23,7 @@ def matched_filter(recording):
     frames = gaussian_filter(frames, (0, 1.5, 1.5), mode="constant")
     for t in range(1, len(frames)):
         frames[t] += 0.9 * frames[t - 1]
-    step, y, x = np.nonzero(frames > np.median(frames[::20]) + 9 * frames[::20].std())
+    step, y, x = np.nonzero(frames > np.median(frames[::20]) + 7 * frames[::20].std())
     return np.rec.fromarrays([recording.t_first + 10_000 * step + 5000, x, y], names="t,x,y")
 
 
@@ -121,13 +121,14 @@ def rows(data):
     boxes = np.hstack([corners, corners + rng.integers(3, 20, corners.shape)])
     yield Row("SMASH, 100,000 instances on 240 x 240", timed(lambda: so.group(hashes, boxes), 0))
     with TemporaryDirectory() as folder:
-        model, table, sky = (Path(folder, name) for name in ("model.h5", "found.csv", "sky.npy"))
+        model, table, sky = (Path(folder, name) for name in ("model.h5", "found.csv", "sky.h5"))
         seconds, _, memory = command("train", "spikeseg", data / "sky", "-o", model)
         yield Row("`train spikeseg`, 6 skies", seconds, {}, memory)
         seconds, _, memory = command("detect", model, data / "sky", "-o", table)
         yield Row("`detect` command, 6 skies", seconds, {"real time": 48}, memory)
         for length in (40, 400):
-            np.save(sky, so.make_sky(length, 2, brightness=200).events().astype(EVENT))
+            with h5py.File(sky, "w") as file:
+                file["events"] = so.make_sky(length, 2, brightness=200).events()
             seconds, _, memory = command("detect", model, sky, "-o", table)
             yield Row(
                 f"`detect` command, {length} s of sky", seconds, {"real time": length}, memory

@@ -53,9 +53,11 @@ def against_spyker(title, images, thresholds):
     held = (np.asarray(each).cumsum(1, dtype=np.uint8) for each in ours)
     theirs = [spyker.SparseTensor(spyker.wrap_array(each), 0) for each in held]
     convs = [spyker.Conv(2, 32, 5, pad=2), spyker.Conv(32, 150, 2, pad=1)]
-    for conv, name in zip(convs, ("conv1", "conv2"), strict=True):
-        conv.stdpconfig = [spyker.STDPConfig(0.004, -0.003)]
-        spyker.copy_array(model.weights[f"{name}.weight"].copy(), conv.kernel)
+
+    def give_spyker(weights):
+        for conv, name in zip(convs, ("conv1", "conv2"), strict=True):
+            conv.stdpconfig = [spyker.STDPConfig(0.004, -0.003)]
+            spyker.copy_array(weights[f"{name}.weight"].copy(), conv.kernel)
 
     def their_front(spikes):
         return sparse.pool(sparse.inhibit(convs[0](spikes, thresholds[0])), 2)
@@ -68,31 +70,38 @@ def against_spyker(title, images, thresholds):
         fired = sparse.inhibit(convs[layer](spikes, thresholds[layer]))
         convs[layer].stdp(spikes, sparse.convwta(fired, *((1, 8) if layer else (2, 5))))
 
-    learners = [StdpLearner(model, name) for name in ("conv1", "conv2")]
-    with so.lower(model) as whole, so.lower(model.until("pool1")) as front:
-        mine, peers = (
-            whole.run(ours[0]).raw["pool2"],
-            spyker.to_numpy(sparse.gather(their_features(theirs[0]))),
+    def row(name, own, peer, note=""):
+        seconds = [
+            timed(lambda f=f, x=x: [f(s) for s in x], 0.5) for f, x in ((own, ours), (peer, theirs))
+        ]
+        return Row(f"{name}, {len(images)} {title}", seconds[0], {"Spyker": seconds[1]}, note=note)
+
+    give_spyker(model.weights)
+    note = f"{len(ours[0].index) // len(ours[0]):,} input spikes an image"
+    yield row(
+        "STDP layer 1", StdpLearner(model, "conv1").learn, lambda s: their_learning(0, s), note
+    )
+    # Each later stage starts from what the earlier ones learn.
+    fast = {"conv1.doubling": 200, "conv2.doubling": 200}
+    trained = so.train(model, images, settings=fast, progress=False)
+    model = model.with_weights({"conv1.weight": trained.weights["conv1.weight"]})
+    give_spyker(model.weights)
+    learner = StdpLearner(model, "conv2")
+    with so.lower(model.until("pool1")) as front:
+        yield row(
+            "STDP layer 2",
+            lambda s: learner.learn(front.run(s).raw["pool1"]),
+            lambda s: their_learning(1, s),
         )
-        given, share = len(ours[0].index) // len(ours[0]), len(mine.index) / np.count_nonzero(peers)
-        note = f"{given:,} input spikes; {share:.2f} of its output spikes"
-        work = {
-            "features": (whole.run, their_features),
-            "STDP layer 2": (
-                lambda s: learners[1].learn(front.run(s).raw["pool1"]),
-                lambda s: their_learning(1, s),
-            ),
-            "STDP layer 1": (learners[0].learn, lambda s: their_learning(0, s)),
-        }
-        for name, (own, peer) in work.items():
-            seconds = [
-                timed(lambda f=f, x=x: [f(each) for each in x], 0.5)
-                for f, x in ((own, ours), (peer, theirs))
-            ]
-            yield Row(
-                f"{name}, {len(images)} {title}", seconds[0], {"Spyker": seconds[1]}, note=note
-            )
-            note = ""
+        share = their_front(theirs[0]).numel / len(front.run(ours[0]).raw["pool1"].index)
+    give_spyker(trained.weights)
+    with so.lower(trained) as whole:
+        yield row(
+            "Features",
+            whole.run,
+            their_features,
+            f"Spyker's pool passes {share:.0%} as many spikes",
+        )
 
 
 def lava_conv(inputs, side, maps, stock):

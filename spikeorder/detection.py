@@ -164,9 +164,10 @@ class _Follower:
         found = hulk(self.model, inputs, layers, since)
         groups = group(found.hashes, found.boxes, self.tracker.settings.smash)
         taken, objects = np.concatenate([flags for _, flags in self.recent]), []
-        for number in range(groups.max(initial=-1) + 1):
+        pixels = found.pixels(groups)
+        for number in range(pixels.shape[0]):
             members = np.flatnonzero(groups == number)
-            traced = np.flatnonzero(np.bincount(found.pixels[members].indices))
+            traced = np.sort(pixels.indices[pixels.indptr[number] : pixels.indptr[number + 1]])
             hashed = np.bitwise_or.reduce(found.hashes[members])
             for own in (traced[patch] for patch in patches(found.inputs[traced, 2:])):
                 events, fresh = found.inputs[own] + (first - since, 0, 0, 0), ~taken[own]

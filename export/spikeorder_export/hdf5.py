@@ -64,7 +64,7 @@ def open_any(path: PathLike, kind: str | None = None) -> Iterator[h5py.File]:
 def create(path: PathLike, kind: str, provenance: Mapping[str, Any]) -> Iterator[h5py.File]:
     """A new file, which takes the place of `path` when the block ends well."""
     with atomic(path) as draft, h5py.File(draft, "w", libver=("v110", "v110")) as file:
-        file.attrs.update(format=FORMAT, version=VERSION, kind=kind)
+        file.attrs.update(format=np.bytes_(FORMAT), version=VERSION, kind=np.bytes_(kind))
         stamp = {"saved": datetime.now(UTC).isoformat(timespec="seconds"), "saved_by": __version__}
         write_text(file, "provenance", json.dumps({**provenance, **stamp}, default=_plain))
         yield file
@@ -73,7 +73,13 @@ def create(path: PathLike, kind: str, provenance: Mapping[str, Any]) -> Iterator
 def stored_kind(path: PathLike) -> str | None:
     """What one of our files holds, or None for anyone else's HDF5 file."""
     with open_any(path) as file:
-        return str(file.attrs["kind"]) if str(file.attrs.get("format")) == FORMAT else None
+        return word(file, "kind") if word(file, "format") == FORMAT else None
+
+
+def word(owner: h5py.Group, name: str) -> str:
+    """An attribute of fixed-length text, or "". Damaged variable-length text can hang HDF5."""
+    fixed = name in owner.attrs and owner.attrs.get_id(name).dtype.kind == "S"
+    return owner.attrs[name].decode() if fixed else ""
 
 
 def write_text(group: h5py.Group, name: str, text: str) -> None:
@@ -135,15 +141,15 @@ def all_arrays(group: h5py.Group) -> dict[str, h5py.Dataset]:
 
 
 def _check_kind(file: h5py.File, path: PathLike, kind: str) -> None:
-    if str(file.attrs.get("format")) != FORMAT:
+    if word(file, "format") != FORMAT:
         raise FileError(f"{path}: an HDF5 file, but not one that spikeorder saved")
     if file.attrs["version"] > VERSION:
         raise FileError(
             f"{path}: has format version {file.attrs['version']}, newer than the {VERSION} that "
             "this release reads; upgrade spikeorder"
         )
-    if file.attrs["kind"] != kind:
-        held = KINDS.get(file.attrs["kind"], file.attrs["kind"])
+    if word(file, "kind") != kind:
+        held = KINDS.get(word(file, "kind"), word(file, "kind"))
         raise FileError(f"{path}: holds {held}, not {KINDS[kind]}")
 
 

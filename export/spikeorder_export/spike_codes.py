@@ -11,9 +11,11 @@ from spikeorder.spikes import SparseSpikes, Spikes, count
 
 #: A gap of this size moves on without a spike.
 SKIP = 255
-CHUNK_BYTES = 2**16
+CHUNK_BYTES = 2**15
 #: Below this share of spikes, a byte for each beats a bit for each neuron and step.
 SPARSE_BELOW = 0.08
+#: Between these densities the gaps fill their bytes, and compressing them only costs time.
+TIGHT = (0.005, 0.02)
 
 
 def growing(group: h5py.Group, name: str, shape: Shape, dtype: Any, **filters: Any) -> h5py.Dataset:
@@ -38,17 +40,23 @@ def extend(dataset: h5py.Dataset, rows: Array) -> None:
 def start_layer(group: h5py.Group, first: Spikes) -> None:
     """Choose the encoding by the first samples, and make its arrays."""
     steps, *shape = first.shape[1:]
-    sparse = count(first) < SPARSE_BELOW * prod(first.shape)
-    group.attrs.update(encoding="gaps" if sparse else "bits", steps=steps, shape=shape, count=0)
+    density = count(first) / prod(first.shape)
+    sparse = density < SPARSE_BELOW
+    group.attrs.update(
+        encoding=np.bytes_("gaps" if sparse else "bits"), steps=steps, shape=shape, count=0
+    )
     if sparse:
-        growing(group, "gaps", (), np.uint8, compression="gzip", compression_opts=1)
+        filters = (
+            {} if TIGHT[0] < density < TIGHT[1] else {"compression": "gzip", "compression_opts": 1}
+        )
+        growing(group, "gaps", (), np.uint8, **filters)
         growing(group, "ends", (), np.int64, compression="gzip", compression_opts=1, shuffle=True)
     else:
         growing(group, "bits", (steps, -(-prod(shape) // 8)), np.uint8)
 
 
 def append(group: h5py.Group, spikes: Spikes) -> None:
-    if group.attrs["encoding"] == "bits":
+    if "bits" in group:
         rows = np.ascontiguousarray(spikes).reshape(*spikes.shape[:2], -1)
         extend(group["bits"], np.packbits(rows, axis=2))
     else:
@@ -61,7 +69,7 @@ def append(group: h5py.Group, spikes: Spikes) -> None:
 def read(group: h5py.Group, samples: range, steps: range, shape: Shape) -> Array:
     """Consecutive samples and steps, as booleans."""
     size = prod(shape)
-    if group.attrs["encoding"] == "bits":
+    if "bits" in group:
         bits = group["bits"][samples.start : samples.stop, steps.start : steps.stop]
         return np.unpackbits(bits, 2, size).view(bool).reshape(len(samples), len(steps), *shape)
     ends = group["ends"][max(0, samples.start - 1) : samples.stop]
@@ -69,12 +77,10 @@ def read(group: h5py.Group, samples: range, steps: range, shape: Shape) -> Array
     gaps = group["gaps"][ends[0] : ends[-1]]
     if len(gaps) != ends[-1] - ends[0]:
         raise ValueError("'ends' points past 'gaps'")
-    reached = np.concatenate([[0], gaps.cumsum(dtype=np.int64)])
-    sample = np.arange(len(samples)).repeat(np.diff(ends))
-    place = reached[1:] - reached[ends[:-1] - ends[0]][sample] - steps.start * size
-    keep = (gaps != SKIP) & (place >= 0) & (place < len(steps) * size)
     spikes = np.zeros((len(samples), len(steps) * size), bool)
-    spikes[sample[keep], place[keep]] = True
+    for row, own in zip(spikes, np.split(gaps, ends[1:-1] - ends[0]), strict=False):
+        places = own.cumsum(dtype=np.int64)[own != SKIP] - steps.start * size
+        row[places[slice(*places.searchsorted((0, len(row))))]] = True
     return spikes.reshape(len(samples), len(steps), *shape)
 
 

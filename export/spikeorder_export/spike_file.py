@@ -18,7 +18,7 @@ from spikeorder.runner import Activity, as_spikes
 from spikeorder.spec.toml import to_toml
 from spikeorder.spikes import SparseSpikes, Spikes
 from spikeorder_export import spike_codes
-from spikeorder_export.hdf5 import MAX_BYTES, create, damage_named, open_checked, write_text
+from spikeorder_export.hdf5 import MAX_BYTES, create, damage_named, open_checked, word, write_text
 
 
 class SpikeWriter:
@@ -68,7 +68,7 @@ class StoredSpikes:
 
     def __init__(self, group: h5py.Group) -> None:
         self._group, self._path = group, group.file.filename
-        self.encoding, self.count = str(group.attrs["encoding"]), int(group.attrs["count"])
+        self.encoding, self.count = word(group, "encoding"), int(group.attrs["count"])
         samples = len(group["bits" if self.encoding == "bits" else "ends"])
         self.shape = (samples, int(group.attrs["steps"]), *map(int, group.attrs["shape"]))
 

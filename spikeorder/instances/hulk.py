@@ -11,7 +11,7 @@ from scipy import sparse
 
 from spikeorder.arrays import Array, Shape
 from spikeorder.errors import SpecError
-from spikeorder.kernels.instances import causes
+from spikeorder.kernels.instances import causes, inherit
 from spikeorder.model import Model
 from spikeorder.native.event_stages import EventPool
 from spikeorder.spec.layers import Conv2d, MaxPool, Neuron
@@ -30,11 +30,21 @@ class Instances:
     #: The class spikes, and all input spikes, as rows of (step, map, row, column).
     spikes: Array
     inputs: Array
-    #: (instances, inputs): which input spikes each one leads back to.
-    pixels: sparse.csr_array
     #: As `ash` gives them. The features are the maps of every neuron layer, first layer first.
     hashes: Array
     boxes: Array
+    #: From the instances down to the inputs: which spikes each spike was traced to.
+    links: list[sparse.csr_array]
+
+    def pixels(self, groups: Array | None = None) -> sparse.csr_array:
+        """(instances, inputs): which input spikes each one, or each of their `groups`, leads to."""
+        each = np.arange(len(self.spikes))
+        groups = each if groups is None else groups
+        shape = (groups.max(initial=-1) + 1, len(each))
+        reached = sparse.csr_array((np.ones(len(each), bool), (groups, each)), shape)
+        for links in self.links:
+            reached = reached @ links
+        return reached
 
 
 def hulk(model: Model, inputs: Spikes, spikes: Mapping[str, Spikes], since: int = 0) -> Instances:
@@ -43,24 +53,27 @@ def hulk(model: Model, inputs: Spikes, spikes: Mapping[str, Spikes], since: int 
     `inputs` and `spikes` (every layer's) are those of one sample. Each cause keeps its own time.
     """
     path = _Path(model, inputs, spikes, since)
-    reached = sparse.eye_array(len(path.top), dtype=bool, format="csr")
-    maps = [node.shape[0] for node in model.spec.nodes if isinstance(node.layer, Neuron)]
-    active = np.zeros((len(path.top), sum(maps), inputs.shape[1]), bool)
-    for fired, links in path.hops(WEAK):
-        first_row, places = sum(maps[:-1]), reached.tocoo()
-        active[places.row, first_row + fired[places.col, 1], fired[places.col, 0]] = True
-        reached, maps = reached @ links.astype(bool), maps[:-1]
-    kept = np.diff(reached.indptr) > 0
-    pixels = reached[kept]
-    corners = path.rows[INPUT][:, :1:-1].astype(np.int32)[pixels.indices]
-    boxes = [edge.reduceat(corners, pixels.indptr[:-1]) for edge in (np.minimum, np.maximum)]
-    return Instances(
-        path.top[kept],
-        path.rows[INPUT],
-        pixels,
-        np.packbits(active[kept], axis=-1),
-        np.hstack(boxes),
+    hops, inputs_at = path.hops(WEAK), path.rows[INPUT]
+    maps = [neuron.shape[0] for _, neuron, _ in path.blocks]
+    row_bytes = -(-inputs.shape[1] // 8)
+    # From the input up, a spike takes the box and the hash of its causes, and adds its own bit.
+    boxes, hashes = inputs_at[:, [3, 2, 3, 2]], np.zeros((len(inputs_at), 0), np.int64)
+    for layer, (fired, links) in enumerate(hops[::-1]):
+        size = sum(maps[: layer + 1]) * row_bytes
+        words = np.zeros((len(fired), -(-size // 8)), np.int64)
+        boxes = inherit(
+            links.indptr, links.indices, np.ascontiguousarray(boxes), hashes.view(np.int64), words
+        )
+        hashes, step = words.view(np.uint8), fired[:, 0]
+        place = (sum(maps[:layer]) + fired[:, 1]) * row_bytes + step // 8
+        hashes[np.arange(len(fired)), place] |= (128 >> step % 8).astype(np.uint8)
+    kept = boxes[:, 2] >= 0
+    first, *others = (
+        sparse.csr_array((links.data > 0, links.indices, links.indptr), links.shape)
+        for _, links in hops
     )
+    packed = hashes[kept, :size].reshape(-1, sum(maps), row_bytes)
+    return Instances(path.top[kept], inputs_at, packed, boxes[kept], [first[kept], *others])
 
 
 def saliency(model: Model, inputs: Spikes, spikes: Mapping[str, Spikes], since: int = 0) -> Array:

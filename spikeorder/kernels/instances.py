@@ -38,6 +38,21 @@ def causes(
     return np.array(weights), np.array(found), starts
 
 
+@kernel
+def inherit(starts: Array, index: Array, boxes: Array, hashes: Array, merged: Array) -> Array:
+    """The box around each row's causes, whose hashes are added to `merged`."""
+    around = np.empty((len(merged), 4), np.int64)
+    for n in range(len(merged)):
+        left, top, right, bottom = 2**31, 2**31, -1, -1
+        for source in index[starts[n] : starts[n + 1]]:
+            left, top = min(left, boxes[source, 0]), min(top, boxes[source, 1])
+            right, bottom = max(right, boxes[source, 2]), max(bottom, boxes[source, 3])
+            for k in range(hashes.shape[1]):
+                merged[n, k] |= hashes[source, k]
+        around[n, 0], around[n, 1], around[n, 2], around[n, 3] = left, top, right, bottom
+    return around
+
+
 @inline
 def overlap(a: Tensor, b: Tensor) -> Tensor:
     """Intersection over union of boxes (x_min, y_min, x_max, y_max), with their edges included."""

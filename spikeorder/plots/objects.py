@@ -2,6 +2,7 @@
 
 import numpy as np
 from matplotlib import colormaps
+from matplotlib.colors import PowerNorm
 from matplotlib.figure import Figure
 from matplotlib.patches import Rectangle
 
@@ -15,7 +16,7 @@ from spikeorder.plots.saving import saved
 
 MOST_DRAWN = 200
 MOST_FRAMES = 100
-COLOURS = colormaps["Set1"].colors[:8]  # type: ignore[attr-defined]
+COLOURS = colormaps["Dark2"].colors[:7]  # type: ignore[attr-defined]
 
 
 def plot_objects(recording: Recording, found: Detections, path: PathLike | None = None) -> Figure:
@@ -27,7 +28,7 @@ def plot_objects(recording: Recording, found: Detections, path: PathLike | None 
     for panel, (title, image) in zip(
         figure.subplots(1, len(shown), squeeze=False)[0], shown.items(), strict=True
     ):
-        panel.imshow(image, "Greys", vmin=0, vmax=max(1, np.quantile(image, 0.998)))
+        panel.imshow(image, "Greys", norm=PowerNorm(0.6, 0, max(1, np.quantile(image, 0.999))))
         panel.set_title(title)
     panel = figure.axes[0]
     for number in np.argsort(-np.bincount(found.rows["object"]))[: min(found.objects, MOST_DRAWN)]:
