@@ -118,10 +118,14 @@ def lava_conv(inputs, side, maps, stock):
     import_lava()
     from lava.magma.core.run_conditions import RunSteps
     from lava.magma.core.run_configs import Loihi2SimCfg
+    from lava.proc.conv import models
     from lava.proc.conv.process import Conv
     from lava.proc.io.source import RingBuffer
     from lava.proc.lif.process import LIF
 
+    # Stock Conv keeps its geometry in int8, which NumPy 2 does not let a side of 128 overflow.
+    for name in ("kernel_size", "stride", "padding", "dilation", "groups"):
+        getattr(models.AbstractPyConvModel, name).d_type = np.int32
     feed = RingBuffer(data=frames[0].T.astype(int))
     weight = model.weights["conv1.weight"].transpose(0, 3, 2, 1)[:, ::-1, ::-1]
     conv = Conv(weight=weight.astype(float), input_shape=(side, side, inputs))
