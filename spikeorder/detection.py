@@ -74,6 +74,7 @@ def detect(
     tracker = Tracker(build(Tracking, settings, "detect"))
     bin_us, recording = stream_encoder(model).bin_us, read_events(source)
     bin_count(recording, min(bin_us, SLICE_US))
+    for_sensor(model, recording.width, recording.height, 1)  # Refuses a sensor past the limits.
     noise = measure_noise(recording)
     hot = noise.hot & tracker.settings.mask_hot_pixels
     model = for_sensor(model, recording.width, recording.height, noise.rate)

@@ -78,3 +78,9 @@ def test_links_lead_somewhere(page):
 def test_docstrings():
     result = doctest.testmod(spikeorder.spec.network)
     assert result.attempted and not result.failed
+
+
+def test_the_api_page_lists_every_name():
+    listed = set(re.findall(r"`(\w+)`", (ROOT / "docs/api.md").read_text()))
+    assert set(spikeorder.__all__) - listed == set()
+    assert all(getattr(spikeorder, name).__name__ == name for name in spikeorder.__all__)

@@ -101,6 +101,12 @@ def test_tables(tmp_path, header, row):
     assert so.info(tmp_path / "events.csv")["events"] == len(EVENTS)
 
 
+def test_times_that_may_be_grouped_by_points(tmp_path):
+    (tmp_path / "a.csv").write_text("t;x;y;p\n900;1;2;0\n1.236;3;4;1\n")
+    with pytest.raises(so.DataError, match="'1.236' may hold a decimal point or a thousands"):
+        so.read_events(tmp_path / "a.csv")
+
+
 def test_arrays_unsorted_and_in_files(tmp_path):
     tonic = np.zeros(len(EVENTS), [("x", int), ("y", int), ("t", int), ("p", int)])
     for name in "txyp":

@@ -103,7 +103,7 @@ def plausible(dataset: h5py.Dataset) -> h5py.Dataset:
     if dataset.nbytes > limit:
         raise FileError(
             f"{dataset.file.filename}: '{dataset.name}' claims {dataset.nbytes / 2**30:,.1f} GiB, "
-            f"past the limit of {limit / 2**30:,.1f} GiB for a file of this size"
+            f"past the limit of {limit / 2**20:,.0f} MiB for a file of this size"
         )
     return dataset
 

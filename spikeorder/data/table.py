@@ -111,6 +111,16 @@ class Table:
                 f"{self.path}: '{commas[0]}' may hold a decimal comma or a thousands separator; "
                 "save the numbers with a decimal point and no grouping"
             )
+        for column in columns if self.separator == ";" and not commas else ():
+            own = [row[column] for row in self.head if column < len(row) and is_number(row[column])]
+            pointed = [cell for cell in own if "." in cell]
+            if 0 < len(pointed) < len(own) and all(
+                GROUPED.fullmatch(c.replace(".", ",")) for c in pointed
+            ):
+                raise DataError(
+                    f"{self.path}: '{pointed[0]}' may hold a decimal point or a thousands "
+                    "separator; save the numbers with no grouping, or with commas between columns"
+                )
         return bool(commas)
 
     def _numbers(self, cells: list[object], column: int, comma: bool) -> list[float]:

@@ -90,7 +90,7 @@ def from_arrays(
 
 def from_table(path: Path, size: Size) -> Recording:
     """Columns by their names, or else t, x, y, p or x, y, (t, p or p, t), by which one is time."""
-    table = Table(path, ["polarity", "timestamp"])
+    table = Table(path, ["x"])
     places = _roles(table.names or [])
     if table.names and None in places:
         missing = list(NAMES)[places.index(None)]
@@ -100,7 +100,7 @@ def from_table(path: Path, size: Size) -> Recording:
     values = table.read([place or 0 for place in places] if table.names else range(4))[0]
     if np.isnan(values).any():
         line = table.line_numbers[np.isnan(values).any(axis=1).argmax()]
-        raise DataError(f"{path}, line {line}: a cell is empty; the file may be cut short")
+        raise DataError(f"{path}, line {line}: a value is missing; is the file cut short?")
     t, x, y, p = values.T if table.names else _by_content(values, path)
     scale = _microseconds(table.names[places[0] or 0] if table.names else "", t)
     return Recording.of({"t": t * scale, "x": x, "y": y, "p": p}, size, name=str(path))
@@ -108,7 +108,7 @@ def from_table(path: Path, size: Size) -> Recording:
 
 def is_event_table(path: Path) -> bool:
     """By its header; or, with none, by four columns of rising time, pixels and polarity."""
-    table = Table(path, ["polarity", "timestamp"])
+    table = Table(path, ["x"])
     if table.names or table.width != 4:
         return None not in _roles(table.names or []) and table.find("label") is None
     try:

@@ -2,6 +2,7 @@
 
 import sys
 from collections.abc import Callable
+from contextlib import suppress
 from functools import wraps
 from pathlib import Path
 from threading import Lock
@@ -45,4 +46,8 @@ def _compile(function: Callable[..., Any]) -> Callable[..., Any]:
     # numba's cache watches only a kernel's own file, and would miss an edit to what it inlines.
     sources = b"".join(path.read_bytes() for path in sorted(Path(__file__).parent.glob("*.py")))
     function.__qualname__ += f"_{crc32(sources):08x}"
-    return numba.njit(cache=True, nogil=True, error_model="numpy")(function)
+    compiled = numba.njit(nogil=True, error_model="numpy")(function)
+    # The cache lies beside the source, or else in the user's cache folder. Both may be read-only.
+    with suppress(RuntimeError):
+        compiled.enable_caching()
+    return compiled

@@ -9,6 +9,8 @@ from annotated_types import Ge, Le
 from spikeorder.arrays import Shape
 from spikeorder.spec.parts import Count, FieldError, Part, Share, Whole
 
+MOST_CALIBRATED_STEPS = 2**14
+
 
 @dataclass(frozen=True)
 class Encoder(Part):
@@ -61,6 +63,13 @@ class Calibrated(Encoder):
 
     kind = "calibrated"
     knots: Annotated[int, Ge(2), Le(4096)] = 65
+
+    def output_shape(self, shape: Shape, steps: int) -> Shape:
+        if steps > MOST_CALIBRATED_STEPS:
+            raise FieldError(
+                "type", f"calibrates at most {MOST_CALIBRATED_STEPS:,} steps; use fewer"
+            )
+        return shape
 
     def weight_shapes(self, shape: Shape) -> dict[str, Shape]:
         return {"values": (self.knots,), "currents": (self.knots + 2,)}

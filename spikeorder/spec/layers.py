@@ -147,9 +147,9 @@ class Filters(Synapse):
     """
 
     kind = stem = "filters"
-    groups: Count
-    size: Count
-    taps: Count = 9
+    groups: Annotated[int, Ge(1), Le(4096)]
+    size: Annotated[int, Ge(1), Le(256)]
+    taps: Annotated[int, Ge(1), Le(256)] = 9
 
     def output_shape(self, shape: Shape) -> Shape:
         if len(shape) != 1:

@@ -16,7 +16,7 @@ class Training(Part):
 
     method: Literal["auto", "gradient", "closed-form", "svm"] = "auto"
     epochs: Count = 30
-    batch_size: Count = 64
+    batch_size: Annotated[int, Ge(1), Le(2**16)] = 64
     learning_rate: Positive = 0.003
     weight_decay: NonNegative = 0.01
     label_smoothing: Annotated[float, Ge(0), Le(0.5)] = 0.05

@@ -15,13 +15,14 @@ from spikeorder.inference import simulate
 from spikeorder.model import Model
 from spikeorder.progress import progress_bar
 from spikeorder.readout import model_scores
-from spikeorder.runner import even_slices
+from spikeorder.runner import even_slices, values_per_step
 from spikeorder.spec.encoders import Currents
 from spikeorder.training.checkpoints import Checkpoints, Snapshot
 from spikeorder.training.job import Job
 
 #: Fewer samples than this say too little to choose an epoch by, and are better trained on.
 LEAST_VALIDATION = 20
+MAX_BATCH_VALUES = 2**32
 
 
 def descend(model: Model, job: Job) -> Model:
@@ -30,6 +31,12 @@ def descend(model: Model, job: Job) -> Model:
     fitting, held = split(job.targets, settings.validation, job.seed)
     if len(held) < LEAST_VALIDATION:
         fitting, held = np.arange(len(job.targets)), held[:0]
+    batch = min(settings.batch_size, len(fitting))
+    if batch * model.spec.steps * values_per_step(model.spec) > MAX_BATCH_VALUES:
+        raise SpecError(
+            f"a batch of {batch:,} samples passes the limit of {MAX_BATCH_VALUES:,} values in all "
+            "layers and steps; lower batch_size, or use smaller layers"
+        )
     checkpoints = Checkpoints(model, job)
     at = checkpoints.first()
     backend = get_backend("norse")
