@@ -81,15 +81,11 @@ from .spec.encoders import Latency as Latency
 from .spec.encoders import Series as Series
 from .spec.encoders import SpikeFrames as SpikeFrames
 from .spec.layers import Cayley as Cayley
-from .spec.layers import Conv1d as Conv1d
-from .spec.layers import Conv2d as Conv2d
 from .spec.layers import Dense as Dense
 from .spec.layers import Filters as Filters
 from .spec.layers import Flatten as Flatten
-from .spec.layers import MaxPool as MaxPool
 from .spec.layers import Neuron as Neuron
 from .spec.layers import SemiOrthogonal as SemiOrthogonal
-from .spec.layers import StdpConv as StdpConv
 from .spec.network import Spec as Spec
 from .spec.readouts import CountReadout as CountReadout
 from .spec.readouts import EmbeddingReadout as EmbeddingReadout
@@ -97,6 +93,10 @@ from .spec.readouts import HierarchicalReadout as HierarchicalReadout
 from .spec.readouts import OrderReadout as OrderReadout
 from .spec.readouts import PlackettLuceReadout as PlackettLuceReadout
 from .spec.readouts import RateReadout as RateReadout
+from .spec.spatial import Conv1d as Conv1d
+from .spec.spatial import Conv2d as Conv2d
+from .spec.spatial import MaxPool as MaxPool
+from .spec.spatial import StdpConv as StdpConv
 from .spec.toml import from_toml as from_toml
 from .spec.toml import to_toml as to_toml
 from .spec.training import Training as Training

@@ -11,9 +11,10 @@ import numpy as np
 
 from spikeorder.arrays import FLOAT64_EXACT, Array, Shape, largest_sum, snap
 from spikeorder.errors import SpecError, choices
-from spikeorder.spec.layers import WIRING, Filters, Neuron, SemiOrthogonal, StdpConv, Synapse
+from spikeorder.spec.layers import WIRING, Filters, Neuron, SemiOrthogonal, Synapse
 from spikeorder.spec.network import MAX_STEPS, Node, Spec
 from spikeorder.spec.readouts import ReadsOrder
+from spikeorder.spec.spatial import StdpConv
 
 
 @dataclass(frozen=True, eq=False, repr=False)

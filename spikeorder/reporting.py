@@ -17,8 +17,9 @@ from spikeorder.model import Model
 from spikeorder.readout import classify, spike_counts
 from spikeorder.runner import batches
 from spikeorder.sources import as_dataset
-from spikeorder.spec.layers import Conv, Neuron, Synapse
+from spikeorder.spec.layers import Neuron, Synapse
 from spikeorder.spec.network import Node
+from spikeorder.spec.spatial import Conv
 from spikeorder.spikes import SparseSpikes, Spikes, count
 
 #: The costs are averaged over at most this many samples, evenly spread.

@@ -6,20 +6,9 @@ from functools import partial
 
 from spikeorder.backend import Problem, backends, check
 from spikeorder.spec.encoders import Latency
-from spikeorder.spec.layers import (
-    Cayley,
-    Conv1d,
-    Conv2d,
-    Dense,
-    Filters,
-    Flatten,
-    Layer,
-    MaxPool,
-    Neuron,
-    SemiOrthogonal,
-    StdpConv,
-)
+from spikeorder.spec.layers import Cayley, Dense, Filters, Flatten, Layer, Neuron, SemiOrthogonal
 from spikeorder.spec.network import Spec
+from spikeorder.spec.spatial import Conv1d, Conv2d, MaxPool, StdpConv
 from spikeorder_export.netx import netx_problems
 from spikeorder_export.nir_export import nir_problems
 

@@ -7,7 +7,8 @@ import pytest
 import spikeorder as so
 from conftest import ROOT
 from spikeorder.fixed.rounding import integers
-from spikeorder.spec.layers import LAYERS, Layer
+from spikeorder.spec.layers import Layer
+from spikeorder.spec.toml import LAYERS
 from spikeorder.support import examples
 from spikeorder.testing import assert_conforms, cases
 

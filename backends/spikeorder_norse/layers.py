@@ -9,17 +9,9 @@ from torch.nn.utils import parametrizations
 
 from spikeorder.kernels.equations import Rule
 from spikeorder.model import Model
-from spikeorder.spec.layers import (
-    WIRING,
-    Cayley,
-    Conv,
-    Filters,
-    Neuron,
-    SemiOrthogonal,
-    StdpConv,
-    Synapse,
-)
+from spikeorder.spec.layers import WIRING, Cayley, Filters, Neuron, SemiOrthogonal, Synapse
 from spikeorder.spec.network import Node
+from spikeorder.spec.spatial import Conv, StdpConv
 from spikeorder_norse.cell import NeuronCell, NeuronParameters, NeuronState
 from spikeorder_norse.exact import on_grid, summed
 from spikeorder_norse.fused import FusedScan

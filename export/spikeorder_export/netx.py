@@ -11,8 +11,8 @@ from spikeorder.fixed.blocks import blocks, fixed_problems
 from spikeorder.fixed.rounding import DECAY_UNIT, MESSAGE_BITS, Integers, integers
 from spikeorder.model import Model
 from spikeorder.portable import CONV_KINDS
-from spikeorder.spec.layers import Window
 from spikeorder.spec.network import Spec
+from spikeorder.spec.spatial import Window
 
 #: Lava's Conv holds its sizes in 8 bits.
 MAX_WINDOW = 127

@@ -8,9 +8,10 @@ from typing import Any
 import numpy as np
 
 from spikeorder.arrays import Array, Shape
-from spikeorder.spec.layers import Conv, Conv1d, Conv2d, Dense, Synapse
+from spikeorder.spec.layers import Dense, Synapse
 from spikeorder.spec.network import MAX_WEIGHTS
 from spikeorder.spec.parts import FieldError
+from spikeorder.spec.spatial import Conv, Conv1d, Conv2d
 from spikeorder_export.nir_graph import DENSE, NirNode, NodeError
 
 CONVS = {"Conv1d": Conv1d, "Conv2d": Conv2d}

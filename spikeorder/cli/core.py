@@ -24,6 +24,9 @@ from spikeorder.cli.common import (
 )
 from spikeorder.cli.events import detection_facts
 
+#: With no test data, the report is on at most this many training samples.
+REPORTED = 10_000
+
 
 @click.command()
 @click.option("-o", "--output", type=FOLDER, default="demo", show_default=True)
@@ -104,7 +107,9 @@ def train(
         held_out = so.read_data(test, "test", model=trained, **table) if test else None
         if test is None and len(data) == 1:
             held_out = read_held_out(data[0], table["label"], trained.spec.input_shape)
-        report = so.report(trained, held_out or samples, backend=backend)
+        report = so.report(
+            trained, held_out or samples[:: -(-len(samples) // REPORTED)], backend=backend
+        )
         facts |= {"test_accuracy": report.accuracy if held_out else None}
         facts |= {"test_report" if held_out else "training_report": report.summary()}
     show(facts | {"seconds": perf_counter() - start}, as_json)

@@ -7,7 +7,7 @@ import numpy as np
 from scipy import sparse
 
 from spikeorder.fixed.rounding import Integers
-from spikeorder.spec.layers import Conv
+from spikeorder.spec.spatial import Conv
 
 
 def matrix(rounded: Integers) -> Any:

@@ -14,8 +14,9 @@ from spikeorder.errors import SpecError
 from spikeorder.kernels.instances import causes, inherit
 from spikeorder.model import Model
 from spikeorder.native.event_stages import EventPool
-from spikeorder.spec.layers import Conv2d, MaxPool, Neuron
+from spikeorder.spec.layers import Neuron
 from spikeorder.spec.network import Node, Spec
+from spikeorder.spec.spatial import Conv2d, MaxPool
 from spikeorder.spikes import SparseSpikes, Spikes
 
 INPUT = "input"

@@ -25,7 +25,7 @@ from spikeorder.kernels.lanes import (
     only,
     store,
 )
-from spikeorder.spec.layers import Window
+from spikeorder.spec.spatial import Window
 
 #: Each word of the marks holds this many cells; its upper half takes what a span spills over.
 WORD = 32

@@ -4,7 +4,7 @@ import numpy as np
 
 from spikeorder.arrays import Array, Shape
 from spikeorder.kernels.jit import kernel
-from spikeorder.spec.layers import Window
+from spikeorder.spec.spatial import Window
 
 
 def reach(window: Window, extent: Shape) -> tuple[Array, Array]:

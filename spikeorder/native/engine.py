@@ -14,7 +14,8 @@ from spikeorder.native.event_stages import EventConv, EventPool, event_driven
 from spikeorder.native.filter_stages import FilterStage, filter_stage
 from spikeorder.native.stages import Pass, Stage, make_stage
 from spikeorder.runner import Activity, Request, even_slices
-from spikeorder.spec.layers import Filters, MaxPool, Neuron
+from spikeorder.spec.layers import Filters, Neuron
+from spikeorder.spec.spatial import MaxPool
 from spikeorder.spikes import SparseSpikes, Spikes
 
 #: Below this many values, handing work to a thread costs more than it saves.

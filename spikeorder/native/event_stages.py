@@ -11,8 +11,9 @@ from spikeorder.kernels.windows import reach
 from spikeorder.model import Model
 from spikeorder.native.stages import Pass, as_2d
 from spikeorder.spec.encoders import SpikeFrames
-from spikeorder.spec.layers import Conv, Extent, MaxPool, Neuron
+from spikeorder.spec.layers import Neuron
 from spikeorder.spec.network import Node, Spec
+from spikeorder.spec.spatial import Conv, Extent, MaxPool
 from spikeorder.spikes import SparseSpikes, Spikes
 
 WIDEST = 31

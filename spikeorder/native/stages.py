@@ -17,8 +17,9 @@ from spikeorder.kernels.scan import at_rest, scan_all
 from spikeorder.kernels.windows import convolve, max_pool, reach
 from spikeorder.model import Model
 from spikeorder.runner import Request
-from spikeorder.spec.layers import Conv, Dense, MaxPool, Neuron
+from spikeorder.spec.layers import Dense, Neuron
 from spikeorder.spec.network import Node
+from spikeorder.spec.spatial import Conv, MaxPool
 
 
 @dataclass

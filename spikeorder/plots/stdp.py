@@ -10,7 +10,7 @@ from spikeorder.files import PathLike
 from spikeorder.kernels.plasticity import CONVERGED
 from spikeorder.model import Model
 from spikeorder.plots.saving import saved
-from spikeorder.spec.layers import Conv2d
+from spikeorder.spec.spatial import Conv2d
 
 
 def plot_kernels(model: Model, layer: str | None = None, path: PathLike | None = None) -> Figure:

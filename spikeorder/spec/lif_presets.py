@@ -3,18 +3,10 @@
 from typing import Literal
 
 from spikeorder.spec.encoders import Currents, Encoder, EventBins, Frames, Images, SpikeFrames
-from spikeorder.spec.layers import (
-    Conv1d,
-    Conv2d,
-    Dense,
-    Flatten,
-    Layer,
-    MaxPool,
-    Neuron,
-    SemiOrthogonal,
-)
+from spikeorder.spec.layers import Dense, Flatten, Layer, Neuron, SemiOrthogonal
 from spikeorder.spec.network import Arithmetic, Spec
 from spikeorder.spec.readouts import OrderReadout, RateReadout
+from spikeorder.spec.spatial import Conv1d, Conv2d, MaxPool
 from spikeorder.spec.task import Task
 
 NOISE = 0.3

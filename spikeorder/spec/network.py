@@ -14,9 +14,10 @@ from typing import Any, Literal
 from spikeorder.arrays import Shape
 from spikeorder.errors import SpecError
 from spikeorder.spec.encoders import Currents, Encoder
-from spikeorder.spec.layers import Dense, Flatten, Layer, MaxPool, Neuron, StdpConv, Synapse
+from spikeorder.spec.layers import Dense, Flatten, Layer, Neuron, Synapse
 from spikeorder.spec.parts import Count, FieldError, P, Part, build
 from spikeorder.spec.readouts import Readout
+from spikeorder.spec.spatial import MaxPool, StdpConv
 from spikeorder.spec.training import Training
 
 MAX_LAYERS = 256

@@ -11,9 +11,10 @@ from spikeorder.spec.encoders import (
     EventStream,
     SpikeFrames,
 )
-from spikeorder.spec.layers import Layer, MaxPool, Neuron, StdpConv
+from spikeorder.spec.layers import Layer, Neuron
 from spikeorder.spec.network import Spec
 from spikeorder.spec.readouts import CountReadout
+from spikeorder.spec.spatial import MaxPool, StdpConv
 from spikeorder.spec.task import Task
 from spikeorder.spec.training import Training
 

@@ -10,12 +10,25 @@ import tomli_w
 
 from spikeorder.errors import SpecError, choices
 from spikeorder.spec.encoders import ENCODERS
-from spikeorder.spec.layers import LAYERS
+from spikeorder.spec.layers import Cayley, Dense, Filters, Flatten, Layer, Neuron, SemiOrthogonal
 from spikeorder.spec.network import Sizes, Spec
 from spikeorder.spec.parts import P, Part, build
 from spikeorder.spec.readouts import READOUTS
+from spikeorder.spec.spatial import Conv1d, Conv2d, MaxPool, StdpConv
 from spikeorder.spec.training import Training
 
+LAYERS: tuple[type[Layer], ...] = (
+    Dense,
+    SemiOrthogonal,
+    Cayley,
+    Filters,
+    Conv1d,
+    Conv2d,
+    StdpConv,
+    MaxPool,
+    Flatten,
+    Neuron,
+)
 SIZES = [field.name for field in fields(Sizes)]
 TRAINING = [field.name for field in fields(Training)]
 

@@ -15,20 +15,9 @@ import numpy as np
 from spikeorder.arrays import Array, Shape
 from spikeorder.model import Model
 from spikeorder.spec.encoders import Currents, Frames, SpikeFrames
-from spikeorder.spec.layers import (
-    Cayley,
-    Conv1d,
-    Conv2d,
-    Dense,
-    Filters,
-    Flatten,
-    Layer,
-    MaxPool,
-    Neuron,
-    SemiOrthogonal,
-    StdpConv,
-)
+from spikeorder.spec.layers import Cayley, Dense, Filters, Flatten, Layer, Neuron, SemiOrthogonal
 from spikeorder.spec.network import Spec
+from spikeorder.spec.spatial import Conv1d, Conv2d, MaxPool, StdpConv
 
 RESETS = ("zero", "subtract", "subtract-late")
 

@@ -9,8 +9,9 @@ import numpy as np
 from spikeorder.arrays import Array
 from spikeorder.model import Model
 from spikeorder.runner import Activity
-from spikeorder.spec.layers import Conv, Dense, Filters, MaxPool, Neuron, Window
+from spikeorder.spec.layers import Dense, Filters, Neuron
 from spikeorder.spec.network import Node
+from spikeorder.spec.spatial import Conv, MaxPool, Window
 
 UNIT = 65536
 

@@ -24,10 +24,10 @@ from spikeorder.order.advice import advice
 from spikeorder.order.times import first_spike_times
 from spikeorder.sources import as_dataset
 from spikeorder.spec.encoders import EventStream
-from spikeorder.spec.layers import StdpConv
 from spikeorder.spec.network import Spec
 from spikeorder.spec.presets import PRESETS, preset_spec
 from spikeorder.spec.readouts import ReadsOrder
+from spikeorder.spec.spatial import StdpConv
 from spikeorder.spec.task import Task
 from spikeorder.spec.toml import changed, from_toml
 from spikeorder.training.gradient import descend

@@ -15,7 +15,8 @@ from spikeorder.encoding.samples import encode_checked
 from spikeorder.kernels.plasticity import CONVERGED, convergence
 from spikeorder.model import Model
 from spikeorder.progress import progress_bar
-from spikeorder.spec.layers import Neuron, StdpConv
+from spikeorder.spec.layers import Neuron
+from spikeorder.spec.spatial import StdpConv
 from spikeorder.spikes import Spikes
 from spikeorder.training.job import Job
 from spikeorder.training.thresholds import settle, typical_drive, with_threshold

@@ -1,0 +1,158 @@
+"""The layers that slide a window over maps: convolutions and pools."""
+
+from dataclasses import dataclass, field
+from typing import Annotated, ClassVar, Literal
+
+from annotated_types import Ge, Le
+
+from spikeorder.arrays import Shape
+from spikeorder.spec.layers import Layer, Synapse
+from spikeorder.spec.parts import Count, FieldError, NonNegative, Share, Whole
+
+Extent = Count | tuple[Count, Count]
+
+
+@dataclass(frozen=True)
+class Conv(Synapse):
+    """Cross-correlation, as in torch. The weight is (maps, input maps, *kernel)."""
+
+    stem = "conv"
+    axes: ClassVar[int]
+    maps: Count
+    kernel: Extent
+    stride: Extent = 1
+    padding: Whole | tuple[Whole, Whole] | Literal["same"] = 0
+    dilation: Extent = 1
+
+    def window(self) -> "Window":
+        kernel, stride, dilation = (
+            _per_axis(self, name, self.axes) for name in ("kernel", "stride", "dilation")
+        )
+        if self.padding != "same":
+            return Window(kernel, stride, _per_axis(self, "padding", self.axes), dilation)
+        reach = [gap * (size - 1) for size, gap in zip(kernel, dilation, strict=True)]
+        if any(length % 2 for length in reach):
+            raise FieldError("padding", "'same' needs an odd kernel; change it, or give a number")
+        return Window(kernel, stride, tuple(length // 2 for length in reach), dilation)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        if len(shape) != self.axes + 1:
+            wanted = "(maps, length)" if self.axes == 1 else "(maps, height, width)"
+            raise FieldError(
+                "type", f"needs {wanted} but gets {shape}; change input_shape or the layer's type"
+            )
+        return (self.maps, *self.window().slide(shape[1:], "kernel"))
+
+    def matrix_shape(self, shape: Shape) -> Shape:
+        return (self.maps, shape[0], *self.window().size)
+
+
+@dataclass(frozen=True)
+class Conv1d(Conv):
+    """Convolution over (maps, length)."""
+
+    kind = "conv1d"
+    axes = 1
+
+
+@dataclass(frozen=True)
+class Conv2d(Conv):
+    """Convolution over (maps, height, width)."""
+
+    kind = "conv2d"
+    axes = 2
+
+
+@dataclass(frozen=True)
+class StdpConv(Conv2d):
+    """A convolution of spikes whose weights, in [0, 1], are learned without labels.
+
+    In each sample up to `winners` spikes win, and each changes its map's kernel and threshold:
+
+        w += a_plus * w * (1 - w)     where the input fired no later, within `memory` steps
+        w -= a_minus * w * (1 - w)    elsewhere
+        threshold += theta_plus * rest
+
+    After each sample, threshold -= (threshold - rest) / theta_tau. docs/stdp.md has the rest.
+    """
+
+    kind = "stdp-conv"
+    bias: Literal[False] = field(default=False, kw_only=True)
+    stride: Literal[1] = 1
+    dilation: Literal[1] = 1
+    winners: Annotated[int, Ge(1), Le(4096)] = 5
+    radius: Whole = 2
+    a_plus: Share = 0.004
+    a_minus: Share = 0.003
+    doubling: Whole = 500
+    memory: Whole = 0
+    theta_plus: NonNegative = 0.01
+    theta_tau: Annotated[float, Ge(1), Le(1e9)] = 100.0
+    threshold_share: NonNegative = 0.5
+    activity: Share = 0.0
+    samples: Whole = 20_000
+    fine_tune: bool = False
+
+    @property
+    def has_gradient(self) -> bool:
+        return self.fine_tune
+
+
+@dataclass(frozen=True)
+class MaxPool(Layer):
+    """The maximum of each window at each step, of spikes or of currents.
+
+    `stride` defaults to `size`. Rows and columns that fill no window are left out. With
+    `fire_once`, a window passes on only its first spike.
+    """
+
+    kind = "max-pool"
+    stem = "pool"
+    size: Extent = 2
+    stride: Extent | None = None
+    fire_once: bool = False
+
+    def window(self, axes: int) -> "Window":
+        size = _per_axis(self, "size", axes)
+        stride = size if self.stride is None else _per_axis(self, "stride", axes)
+        return Window(size, stride, (0,) * axes, (1,) * axes)
+
+    def output_shape(self, shape: Shape) -> Shape:
+        if len(shape) not in (2, 3):
+            raise FieldError("type", f"needs 1-D or 2-D maps but gets {shape}; pool before flatten")
+        return (shape[0], *self.window(len(shape) - 1).slide(shape[1:], "size"))
+
+
+@dataclass(frozen=True)
+class Window:
+    """The geometry of a convolution or a pool, with one number for each axis."""
+
+    size: Shape
+    stride: Shape
+    padding: Shape
+    dilation: Shape
+
+    def slide(self, extent: Shape, blame: str = "size") -> Shape:
+        """The number of windows along each axis."""
+        axes = zip(extent, self.size, self.stride, self.padding, self.dilation, strict=True)
+        out = tuple((n + 2 * pad - gap * (k - 1) - 1) // step + 1 for n, k, step, pad, gap in axes)
+        if min(out) < 1:
+            raise FieldError(
+                blame, f"a window of {self.size} is larger than its input {extent}; make it smaller"
+            )
+        return out
+
+    def as_2d(self) -> "Window":
+        """A 1-D window as a 2-D one of height 1."""
+        if len(self.size) == 2:
+            return self
+        return Window((1, *self.size), (1, *self.stride), (0, *self.padding), (1, *self.dilation))
+
+
+def _per_axis(layer: Layer, name: str, axes: int) -> Shape:
+    value = getattr(layer, name)
+    if isinstance(value, int):
+        return (value,) * axes
+    if len(value) != axes:
+        raise FieldError(name, f"the input has {axes} axis; give one number")
+    return tuple(value)
