@@ -30,6 +30,15 @@ def test_a_bad_type_in_a_matlab_file(tmp_path):
         so.read_events(tmp_path / "a.mat")
 
 
+def test_an_npz_file_that_seems_encrypted(tmp_path):
+    np.savez(tmp_path / "a.npz", x=X)
+    content = bytearray((tmp_path / "a.npz").read_bytes())
+    content[content.rindex(b"PK\x01\x02") + 8] |= 1
+    (tmp_path / "a.npz").write_bytes(content)
+    with pytest.raises(so.FileError, match="not a readable NumPy file"):
+        so.read_data(tmp_path / "a.npz")
+
+
 def test_our_files_hold_no_unchecksummed_text(tmp_path, trained):
     so.save(trained, tmp_path / "model.h5")
     so.run(trained, np.zeros((2, 64)), record="all", output=tmp_path / "spikes.h5")

@@ -29,7 +29,7 @@ def open_numpy(path: Path) -> Iterator[Mapping[str, Any]]:
             yield arrays
     except SpikeorderError:
         raise
-    except (*_DAMAGE, NotImplementedError, MemoryError, OverflowError) as error:
+    except (*_DAMAGE, RuntimeError, MemoryError, OverflowError) as error:
         if "bject" in str(error):
             raise FileError(
                 f"{path}: holds Python objects, which are never loaded; save numbers as numeric "
