@@ -72,7 +72,7 @@ def test_a_failing_process_model_gives_its_cause(fault, cause):
         runner.factory = f"faulty_lava:graph_{fault}"
         with pytest.raises(so.BackendError, match=cause):
             runner.run(INPUTS)
-        assert not group(runner.link.worker.process.pid)
+        assert_gone(runner.link.worker.process.pid)
         with pytest.raises(so.BackendError, match="has ended"):
             runner.run(INPUTS)
 

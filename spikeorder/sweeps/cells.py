@@ -6,16 +6,19 @@ from math import comb
 from time import perf_counter
 from typing import Any
 
+import numpy as np
+
 from spikeorder.data.dataset import Dataset
 from spikeorder.data.tasks import make_task
 from spikeorder.inference import run
 from spikeorder.model import Model
 from spikeorder.probing import probe
-from spikeorder.spec.layers import WIRING
+from spikeorder.spec.layers import WIRING, Flatten, Neuron
+from spikeorder.spec.network import Spec
+from spikeorder.spec.order_presets import steps_for
+from spikeorder.spec.readouts import CountReadout
 from spikeorder.training.fit import train
 
-#: `order`'s neurons, left to fire again and again, and read by their spike counts.
-RATE = {"order.fire_once": False, "order.reset": "subtract", "readout.type": "counts"}
 FIXED_ARRAYS = (".values", ".currents", ".offset", ".scale", ".noise", ".threshold", *WIRING)
 BASELINES = ("mlp", "rate")
 
@@ -40,8 +43,10 @@ def score(cell: Cell) -> dict[str, Any]:
             weights = (comb(cell.neurons, 2) + 1) * len(set(fitting.y))
             figures = mlp_figures(fitting, held, weights, cell.seed)
             return figures | {"seconds": perf_counter() - start}
-        preset, settings = ("order", RATE) if cell.model == "rate" else (cell.model, cell.settings)
-        model = train(preset, fitting, seed=cell.seed, settings=settings, progress=False)
+        if cell.model == "rate":
+            fitting, held = _as_rates(fitting, held)
+        spec = _rate_spec(cell.neurons) if cell.model == "rate" else cell.model
+        model = train(spec, fitting, seed=cell.seed, settings=cell.settings, progress=False)
     facts = {
         "weights": learned_weights(model),
         "seconds": perf_counter() - start,
@@ -50,6 +55,17 @@ def score(cell: Cell) -> dict[str, Any]:
         return {"accuracy": run(model, held, record=()).accuracy, **facts}
     figures = probe(model, held, seed=cell.seed).summary()
     return {name: figures[name] for name in figures if name not in ("advice", "steps")} | facts
+
+
+def _rate_spec(neurons: int) -> Spec:
+    """As many neurons and steps as `order` has, read by their spike counts."""
+    return Spec([Flatten(), Neuron(reset="subtract")], steps_for(neurons), readout=CountReadout())
+
+
+def _as_rates(fitting: Dataset, held: Dataset) -> list[Dataset]:
+    """The training range as firing rates from a quarter to all of the steps."""
+    ends = (fitting.x.min(), fitting.x.max())
+    return [Dataset(np.interp(data.x, ends, (0.25, 1)), data.y) for data in (fitting, held)]
 
 
 def learned_weights(model: Model) -> int:
