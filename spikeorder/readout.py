@@ -87,6 +87,10 @@ def spike_counts(spikes: Tensor) -> Tensor:
         counts = np.bincount(spikes.rows() // steps * size + spikes.index, None, samples * size)
         return counts.reshape(samples, size).astype(np.float32)
     xp = array_namespace(spikes)
+    if isinstance(spikes, np.ndarray) and spikes.dtype == bool:
+        # Narrow whole numbers add up several times faster.
+        counts = spikes.view(np.uint8).sum(axis=1, dtype=np.min_scalar_type(steps))
+        return counts.reshape(samples, size).astype(np.float32)
     return xp.reshape(xp.sum(spikes, axis=1, dtype=xp.float32), (samples, size))
 
 

@@ -112,11 +112,9 @@ def _drawn_filters(model: Model, job: Job, rng: np.random.Generator, length: int
     padded = np.pad(examples, ((0, 0), (delay.max(), 0), (0, 0)))
     bias, threshold = np.empty((groups, size)), neurons.layer.threshold
     for g in range(groups):
-        steps = delay.max() + np.arange(*span[g])[:, None] - delay[g]
-        responses = np.einsum(
-            "ntk,nk->nt", padded[rng.permutation(size)][:, steps, source[g]], weight[g]
-        )
-        picked = responses[np.arange(size), rng.integers(len(steps), size=size)]
+        which = rng.permutation(size)[:, None]
+        steps = delay.max() + span[g, 0] + rng.integers(length - span[g, 0], size=(size, 1))
+        picked = np.sum(padded[which, steps - delay[g], source[g]] * weight[g], axis=1)
         # A steady current of this size just reaches the threshold.
         bias[g] = threshold * (1 - neurons.layer.decay) - picked
     bias[0, 0] = 2 * threshold + neurons.layer.leak
