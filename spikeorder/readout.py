@@ -74,8 +74,10 @@ def pieces(model: Model, spikes: Spikes, outputs: int = 1) -> Iterator[Spikes]:
     width = max([outputs, *(array.shape[-1] for array in arrays.values() if array.ndim > 1)])
     if isinstance(model.spec.readout, PlackettLuceReadout):
         width = max(width, arrays["weight"].shape[1] * prod(spikes.shape[2:]))
+    if isinstance(model.spec.readout, PlackettLuceReadout | HierarchicalReadout):
+        width = max(width, prod(spikes.shape[2:]) ** 2)  # These compare all neurons with all.
     # A large matrix is worth reading only for many samples at once.
-    least = min(256, 2**26 // width)
+    least = min(256, 2**25 // width)
     for part in even_slices(len(spikes), max(1, least, VALUES_AT_ONCE // width)):
         yield spikes[part]
 
