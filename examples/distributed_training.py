@@ -32,10 +32,15 @@ weights = network.module.layers[0].weight.detach()
 copies = [torch.empty_like(weights) for _ in range(processes)]
 distributed.all_gather(copies, weights)
 assert all(torch.equal(copy, weights) for copy in copies)
-if rank == 0:
-    trained = network.module.to_model()
-    accuracy = so.run(trained, x[1400:], y[1400:]).accuracy
-    print(f"Held-out accuracy on {processes} processes: {accuracy:.3f}")
-    assert accuracy > 0.85
-    so.save(trained, "distributed.h5")
+
+# The wrapper holds the process group, whose threads abort Python if they outlive it.
+trained = network.module.to_model()
+del network
+distributed.barrier()
 distributed.destroy_process_group()
+
+accuracy = so.run(trained, x[1400:], y[1400:]).accuracy
+assert accuracy > 0.85
+if rank == 0:
+    print(f"Held-out accuracy on {processes} processes: {accuracy:.3f}")
+    so.save(trained, "distributed.h5")
