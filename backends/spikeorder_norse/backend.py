@@ -1,5 +1,7 @@
 """The `norse` backend."""
 
+from typing import Any
+
 import numpy as np
 import torch
 
@@ -16,20 +18,27 @@ from spikeorder_norse.network import Network
 from spikeorder_norse.trainer import NorseTrainer
 
 
-class NorseRunner(Runner):
+class TorchRunner(Runner):
+    """A torch network on a device, and the state that it keeps between the calls of a stream."""
+
     chunk_values = 2**22
 
-    def __init__(self, model: Model, fused: bool, device: torch.device) -> None:
-        super().__init__(model)
+    def __init__(self, network: Network, device: torch.device) -> None:
+        super().__init__(network.model)
         self.device = device
-        self.network = Network(model, fused, trainable=False).to(device).eval()
+        self.network: Any = network.to(device).eval()
         self._state: dict = {}
 
-    @torch.no_grad()
-    def simulate(self, inputs: Spikes, request: Request) -> Activity:
+    def _begin(self, inputs: Spikes, request: Request) -> torch.Tensor:
         if not request.resume:
             self._state = {}
-        signal = self.network.time_first(torch.tensor(np.asarray(inputs), device=self.device))
+        return self.network.time_first(torch.tensor(np.asarray(inputs), device=self.device))
+
+
+class NorseRunner(TorchRunner):
+    @torch.no_grad()
+    def simulate(self, inputs: Spikes, request: Request) -> Activity:
+        signal = self._begin(inputs, request)
         spikes, membranes = {}, {}
         for name, layer in self.network.named_layers():
             if isinstance(layer, TemporalFilters):
@@ -51,20 +60,10 @@ class NorseRunner(Runner):
         return Activity(spikes, membranes)
 
 
-class FixedRunner(Runner):
-    chunk_values = 2**22
-
-    def __init__(self, model: Model, device: torch.device) -> None:
-        super().__init__(model)
-        self.device = device
-        self.network = FixedNetwork(model, trainable=False).to(device).eval()
-        self._state: dict = {}
-
+class FixedRunner(TorchRunner):
     @torch.no_grad()
     def simulate(self, inputs: Spikes, request: Request) -> Activity:
-        if not request.resume:
-            self._state = {}
-        signal = self.network.time_first(torch.tensor(np.asarray(inputs), device=self.device))
+        signal = self._begin(inputs, request)
         found = self.network.advance(signal, request.steps, self._state)
         return Activity(
             {name: found[name][0].bool().cpu().numpy().swapaxes(0, 1) for name in request.spikes},
@@ -80,8 +79,8 @@ class NorseBackend:
 
     def lower(self, model: Model, fused: bool = True, device: str = "cpu") -> Runner:
         if model.spec.arithmetic == "fixed":
-            return FixedRunner(model, _usable(device))
-        return NorseRunner(model, fused, _usable(device))
+            return FixedRunner(FixedNetwork(model, trainable=False), _usable(device))
+        return NorseRunner(Network(model, fused, trainable=False), _usable(device))
 
     def module(self, model: Model, fused: bool) -> Network:
         refuse(self.check(model.spec), "norse")
