@@ -23,9 +23,9 @@ HDF5_SUFFIXES = (".h5", ".hdf5", ".hdf")
 def existing(path: PathLike) -> Path:
     if not isinstance(path, str | os.PathLike):
         raise FileError(f"a file's path is needed here, not a {type(path).__name__}")
-    if not Path(path).exists():
+    if not (found := Path(path)).exists():
         raise FileError(f"{path}: no such file")
-    return Path(path)
+    return found
 
 
 def files_in(folder: Path, suffixes: Collection[str]) -> list[Path]:

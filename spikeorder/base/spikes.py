@@ -48,7 +48,8 @@ class SparseSpikes:
         """
         size = prod(shape[2:])
         starts = np.searchsorted(positions, np.arange(shape[0] * shape[1] + 1) * size)
-        return cls(shape, starts, (positions % size).astype(np.int32))
+        # NumPy divides by a constant several times as fast as it takes the remainder.
+        return cls(shape, starts, (positions - positions // size * size).astype(np.int32))
 
     @classmethod
     def of(cls, spikes: Spikes) -> SparseSpikes:

@@ -1,6 +1,7 @@
 """Events in time bins."""
 
 from collections.abc import Iterator
+from math import prod
 
 import numpy as np
 
@@ -60,9 +61,13 @@ def count_events(recording: Recording, bin_us: int) -> Array:
 def to_spikes(events: Array, rows: Array, shape: Shape) -> SparseSpikes:
     """Spikes of `shape`, (samples, steps, 1 or 2, height, width), given each event's row."""
     maps, height, width = shape[2:]
-    planes = rows * maps + events["p"] * (maps - 1)
+    # Narrow integers sort twice as fast.
+    planes = rows.astype(np.int32 if prod(shape) < 2**31 else np.int64) * maps
+    planes += events["p"] & (maps > 1)
     positions = np.sort((planes * height + events["y"]) * width + events["x"])
-    return SparseSpikes.from_positions(shape, positions[np.diff(positions, prepend=-1) > 0])
+    first = np.ones(len(positions), bool)
+    first[1:] = positions[1:] != positions[:-1]
+    return SparseSpikes.from_positions(shape, positions.compress(first))
 
 
 def windows(recording: Recording, bin_us: int, steps: int) -> Iterator[tuple[int, Array]]:

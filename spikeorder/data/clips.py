@@ -4,13 +4,14 @@ from __future__ import annotations
 
 from collections.abc import Callable, Sequence
 from dataclasses import dataclass, replace
+from functools import partial
 from typing import Any, ClassVar
 
 import numpy as np
 
 from spikeorder.base.arrays import Array, Shape
 from spikeorder.base.errors import DataError
-from spikeorder.data.recording import Recording
+from spikeorder.data.recording import EVENT, Recording
 
 
 @dataclass(frozen=True, eq=False)
@@ -28,10 +29,16 @@ class Clips:
     dtype: ClassVar[np.dtype] = np.dtype(bool)
 
     @classmethod
-    def of(cls, items: Sequence[Any], load: Callable[[Any], Recording]) -> Clips:
-        """Reads each item once, to check it and to find the sensor's size."""
-        held = np.fromiter(items, object, len(items))
-        facts = [(c.height, c.width, c.t_first, c.t_last - c.t_first) for c in map(load, held)]
+    def of(cls, items: Sequence[Any], load: Callable[[Any], Recording], room: int = 0) -> Clips:
+        """Reads each item once, to check it and to find the sensor's size.
+
+        Up to `room` bytes of recordings take their items' places, so `load` must pass those on.
+        """
+        held, facts = np.fromiter(items, object, len(items)), []
+        for n, clip in enumerate(map(load, held)):
+            facts.append((clip.height, clip.width, clip.t_first, clip.t_last - clip.t_first))
+            if room and (room := max(0, room - clip.count * EVENT.itemsize)):
+                held[n] = replace(clip, chunks=partial(iter, list(clip.chunks())))
         heights, widths, starts, lengths = zip(*facts, strict=True)
         return cls(held, load, max(heights), max(widths), min(starts), max(starts), max(lengths))
 

@@ -55,7 +55,10 @@ class Recording:
         Returns:
             One array with the fields t, x, y and p.
         """
-        return np.concatenate([np.empty(0, EVENT), *self.chunks()])
+        # NumPy copies records a field at a time, but plain bytes at once.
+        plain = np.dtype((np.void, EVENT.itemsize))
+        parts = (np.asarray(part, EVENT).view(plain) for part in self.chunks())
+        return np.concatenate([np.empty(0, plain), *parts]).view(EVENT)
 
     @property
     def seconds(self) -> float:
@@ -138,7 +141,8 @@ class Recording:
         for part in parts():
             t = part["t"]
             ordered = ordered and (not count or t[0] >= last) and bool((t[1:] >= t[:-1]).all())
-            first, last = (min(first, t.min()), max(last, t.max())) if count else (t.min(), t.max())
+            low, high = (t[0], t[-1]) if ordered else (t.min(), t.max())
+            first, last = (min(first, low), max(last, high)) if count else (low, high)
             width, height = (
                 max(width, int(part["x"].max()) + 1),
                 max(height, int(part["y"].max()) + 1),

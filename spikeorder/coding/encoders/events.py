@@ -56,7 +56,7 @@ def encode(spec: Spec, arrays: Mapping[str, Array], x: Clips) -> SparseSpikes:
             fired = ((steps + spec.steps - bins) * shape[3] + row) * shape[4] + column
             clips.append(delay_lines(np.unique(fired), shape))
         else:
-            clips.append(to_spikes(events, steps.astype(np.int64), shape))
+            clips.append(to_spikes(events, steps, shape))
     return join(clips)
 
 

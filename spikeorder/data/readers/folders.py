@@ -88,7 +88,7 @@ def _some_images(
 
 
 def _clips(files: Sequence[Path], asked: Request) -> Clips:
-    return Clips.of(files, partial(read_events, time_unit=asked.time_unit))
+    return Clips.of(files, partial(read_events, time_unit=asked.time_unit), IN_MEMORY_BYTES)
 
 
 #: The kinds of file that hold one sample, by their suffixes, and what reads a list of them.

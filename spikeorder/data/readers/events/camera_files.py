@@ -43,11 +43,14 @@ def read_nmnist(path: Path, size: Size) -> Recording:
     def read() -> Iterator[Any]:
         carried = 0
         for block in records(path, 0, 5):
-            x, y, high, middle, low = block.T.astype(np.int64)
-            overflows = carried + np.cumsum(y == 240)
-            t = ((high & 127) << 16 | middle << 8 | low) + (overflows << 13)
-            carried = overflows[-1]
-            yield [column[y != 240] for column in (t, x, y, high >> 7)]
+            x, y, high = np.ascontiguousarray(block.T[:3])
+            t = (block[:, 1:].view(">u4")[:, 0] & (2**23 - 1)).astype(np.int64) + (carried << 13)
+            columns = [t, x, y, high >> 7]
+            if (marks := y == 240).any():
+                t += np.cumsum(marks) << 13
+                carried += int(marks.sum())
+                columns = [column[~marks] for column in columns]
+            yield columns
 
     found = Recording.streamed(read, size, name=str(path))
     if size is None and max(found.width, found.height) <= NMNIST_SIDE:
