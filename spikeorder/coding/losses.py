@@ -95,11 +95,8 @@ class Loss:
         return bool(self.model.spec.readout and self.model.spec.readout.each_step)
 
     def _counted(self, y: Array, lengths: Array | None) -> Array:
-        """Which labels are there, are not `ignore_label`, and lie within their sequence."""
-        counted = ~(is_missing(y) | is_ignored(y, self.model.spec.training.ignore_label))
-        if self.each_step and lengths is not None:
-            counted = (counted.T & (np.arange(y.shape[1])[:, None] < lengths)).T
-        return counted
+        ignored = self.model.spec.training.ignore_label
+        return labels_that_count(y, ignored, lengths if self.each_step else None)
 
 
 class Classification(Loss):
@@ -224,10 +221,14 @@ def loss_of(model: Model) -> Loss:
     return (Regression if model.spec.training.task == "regression" else Classification)(model)
 
 
-def is_ignored(y: Array, ignore_label: object) -> Array:
-    if ignore_label is None:
-        return np.zeros(y.shape, bool)
-    return class_indices(np.array([ignore_label]), y.ravel()).reshape(y.shape) == 0
+def labels_that_count(y: Array, ignore_label: object, lengths: Array | None) -> Array:
+    """Which are there and are not `ignore_label`. A step's must also lie within its `lengths`."""
+    counted = ~is_missing(y)
+    if ignore_label is not None:
+        counted &= class_indices(np.array([ignore_label]), y.ravel()).reshape(y.shape) != 0
+    if lengths is not None:
+        counted = (counted.T & (np.arange(y.shape[1])[:, None] < lengths)).T
+    return counted
 
 
 def as_values(y: Array, each_step: bool) -> Array:

@@ -21,11 +21,12 @@ from spikeorder.spec.layers import Flatten, Reshape, Signal, Synapse
 from spikeorder.spec.model import Model
 from spikeorder.spec.network import Spec
 from spikeorder.spec.neurons.layer import NeuronLayer
-from spikeorder.spec.pairs import SpikeCount
-from spikeorder.spec.spatial import MaxPool, StdpConv
+from spikeorder.spec.spatial import MaxPool
 
 Record = str | Sequence[str] | None
 BATCH_VALUES = 2**26
+#: An encoder needs room for about this many times the values that it gives.
+ENCODING_COPIES = 16
 DTYPES: dict[Signal, type] = {"spikes": bool, "counts": np.uint8, "values": np.float32}
 
 
@@ -210,10 +211,10 @@ def values_per_step(spec: Spec) -> int:
 
 
 def batches(spec: Spec, samples: int, record: Record = "all") -> list[slice]:
-    """How a data set is cut up so that memory does not grow with it."""
-    width = values_per_step(spec)
-    if any(isinstance(layer, SpikeCount | StdpConv) for layer in spec.layers):
-        # These layers are very wide, but are only counted or pooled, and few samples at a time.
-        kept = sum(prod(spec.shapes[name]) for name in recorded(spec, record))
-        width = min(width, 16 * prod(spec.encoded_shape) + 2 * kept)
+    """How a data set is cut up so that memory does not grow with it.
+
+    A runner takes a batch in chunks of its own, so only the input and what is recorded count.
+    """
+    kept = sum(prod(spec.shapes[name]) for name in recorded(spec, record))
+    width = min(values_per_step(spec), ENCODING_COPIES * prod(spec.encoded_shape) + 2 * kept)
     return even_slices(samples, max(1, BATCH_VALUES // (spec.steps * width)))

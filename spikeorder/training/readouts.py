@@ -15,6 +15,7 @@ from spikeorder.engine.runner import batches
 from spikeorder.spec.model import Model
 from spikeorder.training.discriminant import Discriminant
 from spikeorder.training.job import Job
+from spikeorder.training.ridge import ridge
 
 #: Ridge regression sees a random choice of the samples, with about this many values at most.
 RIDGE_VALUES = 2**25
@@ -37,18 +38,17 @@ def fit_discriminant(model: Model, job: Job) -> Model:
 
 def fit_ridge(model: Model, job: Job) -> Model:
     """Regression in closed form. Its penalty is chosen by leaving one sample out."""
-    from sklearn.linear_model import RidgeCV
-
     arrays = linear_arrays(model)
     width = arrays.get("embedding", arrays["weight"]).shape[1]
     whole = np.flatnonzero(~np.isnan(job.targets).any(axis=1))
     chosen = np.random.default_rng(job.seed).permutation(whole)[: max(4096, RIDGE_VALUES // width)]
-    values = np.concatenate([each for each, _ in readout_features(model, job, chosen)], dtype=float)
+    values = np.concatenate([each for each, _ in readout_features(model, job, chosen)], dtype="f4")
     if "embedding" in arrays:
         values = values @ arrays["embedding"].T
-    ridge = RidgeCV(np.logspace(-2, 5, 15)).fit(values, job.targets[chosen])
-    weight = ridge.coef_.reshape(arrays["weight"].shape)
-    return model.with_weights({"readout.weight": weight, "readout.bias": ridge.intercept_})
+    alike, everyone = np.zeros(values.shape[1], int), np.ones(len(chosen))
+    fitted = ridge(values, job.targets[chosen], everyone, alike, everyone)
+    bias = fitted.intercept - fitted.weight @ fitted.centre
+    return model.with_weights({"readout.weight": fitted.weight, "readout.bias": bias})
 
 
 def linear_arrays(model: Model) -> dict[str, Array]:

@@ -6,7 +6,7 @@ import numpy as np
 
 from spikeorder.base.arrays import Array
 from spikeorder.base.errors import DataError, SpecError
-from spikeorder.coding.losses import UNKNOWN, as_values, is_ignored, loss_of
+from spikeorder.coding.losses import UNKNOWN, as_values, labels_that_count, loss_of
 from spikeorder.data.dataset import Dataset
 from spikeorder.data.labels import classes_of, is_missing
 from spikeorder.spec.encoders import Frames, Sequences
@@ -94,10 +94,8 @@ def without_ignored(data: Dataset, settings: Training) -> Dataset:
 
 
 def _counted(data: Dataset, settings: Training) -> Array:
-    counted = ~(is_missing(data.y) | is_ignored(data.y, settings.ignore_label))
-    if data.lengths is not None and labels_each_step(data):
-        counted = (counted.T & (np.arange(data.y.shape[1])[:, None] < data.lengths)).T
-    return counted
+    lengths = data.lengths if labels_each_step(data) else None
+    return labels_that_count(data.y, settings.ignore_label, lengths)
 
 
 def _standardising(data: Dataset, settings: Training, each_step: bool) -> dict[str, Array]:
