@@ -15,8 +15,8 @@ UpToHalf = Annotated[float, Ge(0), Le(0.5)]
 class Training(Part):
     """What a spec is trained to do, and how.
 
-    Presets choose many of these by the size of the data. The settings from `time_shift` on change
-    each batch at random, and apply only to inputs that have the axes in question.
+    Presets choose many of these by the size of the data. The settings from `time_shift` to `flip`
+    change each batch at random, and apply only to inputs that have the axes in question.
 
     Args:
         method: "gradient" trains all weights, and "closed-form" or "svm" the readout alone.
@@ -53,6 +53,8 @@ class Training(Part):
         sound_variety: How far a sound's voice, noise and microphone are varied, from 0 to 2.
         crop: Moves an image over a background of zeros by up to this share of its sides.
         flip: Whether half of the images are mirrored left to right.
+        plain_share: The share of the epochs, at the end, whose batches are not changed at random.
+            The weights then settle on samples like those that the model will be given.
         earliness: The share of the loss that goes to the answers before the last step.
         trials: The number of samples that training by reward draws and shows.
         margin: By reward, a decision is close if another class comes within this share of the
@@ -87,6 +89,7 @@ class Training(Part):
     sound_variety: Annotated[float, Ge(0), Le(2)] = 0.0
     crop: UpToHalf = 0.0
     flip: bool = False
+    plain_share: Share = 0.0
     earliness: Share = 0.0
     trials: Annotated[int, Ge(1), Le(10**8)] = 300_000
     margin: Share = 0.05

@@ -40,8 +40,8 @@ class Feed:
         self.room = 0 if augment or isinstance(samples, np.ndarray | Lazy) else KEPT_BYTES
         self.kept: dict[int, Spikes] = {}
 
-    def epoch(self, which: Array, rng: np.random.Generator) -> Iterator[Batch]:
-        """Those samples in a random order, in batches that are changed as the spec asks."""
+    def epoch(self, which: Array, rng: np.random.Generator, plain: bool = False) -> Iterator[Batch]:
+        """Those samples in a random order, changed as the spec asks unless they are `plain`."""
         spec, order = self.model.spec, rng.permutation(which)
         parts = even_slices(len(order), spec.training.batch_size)
         if isinstance(self.samples, Sounds):
@@ -49,7 +49,9 @@ class Feed:
             order = order[np.argsort(self.samples.seconds[order] * blur)]
             parts = [parts[n] for n in rng.permutation(len(parts))]
         for part in parts:
-            if isinstance(spec.encoder, FilterBank) and spec.training.sound_variety:
+            if plain:
+                yield self[order[part]]
+            elif isinstance(spec.encoder, FilterBank) and spec.training.sound_variety:
                 yield self._heard_anew(order[part], spec.encoder, rng)
             else:
                 yield augmented(self[order[part]], spec, rng)

@@ -94,7 +94,8 @@ def _epoch(trainer: Trainer, feed: Feed, fitting: Array, seed: int, epoch: int) 
     # Seeded by the epoch, so that a resumed run draws what an unbroken one would.
     rng = np.random.default_rng([seed, epoch])
     updates = len(even_slices(len(fitting), settings.batch_size))
-    for number, batch in enumerate(feed.epoch(fitting, rng)):
+    plain = settings.epochs - epoch <= round(settings.plain_share * settings.epochs)
+    for number, batch in enumerate(feed.epoch(fitting, rng, plain)):
         done = (epoch + number / updates) / settings.epochs
         rate = settings.learning_rate * (1 + cos(pi * done)) / 2
         loss = trainer.step(

@@ -11,6 +11,7 @@ from sklearn.metrics import r2_score
 
 import spikeorder as so
 from spikeorder.coding.losses import loss_of
+from spikeorder.training import feed
 from spikeorder.training.augment import Batch, augmented
 
 
@@ -202,3 +203,11 @@ def test_delays_are_learned_and_stored_as_whole_steps():
     model = so.train(spec, x, y, task="regression", epochs=40, batch_size=8, learning_rate=0.03)
     assert model.weights["wait.steps"].tolist() == lags
     assert so.run(model, x, y).r2 > 0.99
+
+
+def test_the_last_epochs_can_go_without_random_changes(monkeypatch):
+    changed, ends = [], []
+    monkeypatch.setattr(feed, "augmented", lambda batch, *_: changed.append(batch) or batch)
+    settings = {"epochs": 4, "batch_size": 8, "plain_share": 0.5}
+    quick("lif-recurrent", *pulses(16), on_epoch=lambda _: ends.append(len(changed)), **settings)
+    assert ends == [2, 4, 4, 4]
