@@ -5,6 +5,7 @@ import pytest
 from scipy.io import savemat
 
 import spikeorder as so
+from spikeorder.data.readers.events import camera_files
 
 FACTS = ("events", "t_first_us", "t_last_us", "width", "height")
 SKY = so.make_sky(0.3, 1, (40, 30), noise=2)
@@ -176,3 +177,15 @@ def test_a_cut_file_gives_its_first_events_or_a_message(shared, tmp_path, name):
 def test_bad_events(change, message):
     with pytest.raises(so.DataError, match=message):
         so.read_events({"t": [0, 5], "x": [1, 2], "y": [1, 2], "p": [0, 1]} | change, (40, 30))
+
+
+@pytest.mark.parametrize("chunk", [2, 100])
+def test_an_nmnist_overflow_mark_delays_all_later_events(tmp_path, monkeypatch, chunk):
+    monkeypatch.setattr(camera_files, "CHUNK", chunk)
+    rows = [[1, 2, 128, 0, 5], [0, 240, 0, 0, 0], [3, 4, 0, 1, 0], [5, 6, 129, 2, 3]]
+    (tmp_path / "a.bin").write_bytes(np.uint8(rows).tobytes())
+    assert so.read_events(tmp_path / "a.bin").events().tolist() == [
+        (5, 1, 2, True),
+        (256 + 8192, 3, 4, False),
+        (65536 + 512 + 3 + 8192, 5, 6, True),
+    ]

@@ -10,6 +10,7 @@ from torch.utils.data import DataLoader, IterableDataset, SubsetRandomSampler, T
 import spikeorder as so
 from spikeorder.data.lazy import Lazy
 from spikeorder.data.readers import bundles, folders
+from spikeorder.data.recording import EVENT
 from spikeorder.data.sources import as_dataset
 
 AUDIO = np.dtype([("t", int), ("x", int), ("p", int)])
@@ -146,3 +147,15 @@ def test_tonics_camera_events_are_clips():
     camera.sensor_size = (34, 30, 2)
     data = as_dataset(camera)
     assert (data.x.shape, data.y.tolist()) == ((2, 2, 30, 34), [0, 1])
+
+
+def test_clips_are_kept_while_there_is_room_and_then_read_again(tmp_path, monkeypatch):
+    paths = [tmp_path / name / "clip.bin" for name in "abc"]
+    for path in paths:
+        path.parent.mkdir()
+        path.write_bytes(bytes([1, 2, 0, 0, 5]) * 10)
+    monkeypatch.setattr(folders, "IN_MEMORY_BYTES", 25 * EVENT.itemsize)
+    clips = so.read_data(tmp_path).x
+    for path in paths:
+        path.write_bytes(bytes([3, 2, 0, 0, 5]) * 10)
+    assert [clips.load(item).events()["x"][0] for item in clips.items] == [1, 1, 3]
