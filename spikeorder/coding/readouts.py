@@ -13,6 +13,7 @@ from spikeorder.coding.order.plackett_luce import plackett_luce, soft_rank, soft
 from spikeorder.coding.order.times import first_spike_times
 from spikeorder.spec.model import Model
 from spikeorder.spec.readouts import (
+    CountReadout,
     HierarchicalReadout,
     PlackettLuceReadout,
     RankReadout,
@@ -55,6 +56,22 @@ def features(
     return order_features(readout, arrays, first_spike_times(spikes), steps)
 
 
+def sparse_features(readout: Readout, spikes: Tensor, lengths: Tensor = None) -> Tensor:
+    """`features` as a SciPy matrix of sparse rows, or None if they do not come as such."""
+    if not (isinstance(readout, CountReadout) and isinstance(spikes, SparseSpikes)):
+        return None
+    from scipy.sparse import csr_array
+
+    (samples, steps), size = spikes.shape[:2], prod(spikes.shape[2:])
+    rows = np.arange(samples * steps + 1, dtype=np.int32)
+    read = np.arange(steps) < np.full(samples, steps if lengths is None else lengths)[:, None]
+    summing = csr_array((read.ravel().astype(np.float32), rows[:-1], rows[::steps]))
+    fired = (np.ones(len(spikes.index), np.float32), spikes.index, spikes.starts.astype(np.int32))
+    counts = summing @ csr_array(fired, (samples * steps, size))
+    np.log1p(counts.data, out=counts.data)
+    return counts
+
+
 def order_features(
     readout: ReadsOrder, arrays: Mapping[str, Tensor], times: Tensor, silent: int
 ) -> Tensor:
@@ -73,6 +90,10 @@ def class_scores(
     readout: Readout, arrays: Mapping[str, Tensor], spikes: Tensor, lengths: Tensor = None
 ) -> Tensor:
     """(samples, classes) of logits, with an axis of steps between if the readout has one."""
+    values = sparse_features(readout, spikes, lengths)
+    if values is not None:
+        # All classes at once would need a transposed copy of the weights for every batch.
+        return np.stack([values @ row for row in arrays["weight"]], axis=1) + arrays["bias"]
     values = features(readout, arrays, spikes, lengths)
     if isinstance(readout, ValueReadout):
         return values

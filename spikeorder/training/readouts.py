@@ -1,6 +1,7 @@
 """Fitting the readout alone. The network runs over the data once."""
 
 from collections.abc import Iterator
+from typing import Any
 
 import numpy as np
 
@@ -9,7 +10,7 @@ from spikeorder.base.errors import SpecError
 from spikeorder.base.progress import progress_bar
 from spikeorder.coding.encoders.samples import encode_with_lengths
 from spikeorder.coding.losses import loss_of
-from spikeorder.coding.readouts import features, pieces
+from spikeorder.coding.readouts import features, pieces, sparse_features
 from spikeorder.engine.backend import lower
 from spikeorder.engine.runner import batches
 from spikeorder.spec.model import Model
@@ -57,19 +58,26 @@ def linear_arrays(model: Model) -> dict[str, Array]:
     return model.own("readout")
 
 
-def readout_features(model: Model, job: Job, order: Array) -> Iterator[tuple[Array, Array]]:
-    """The readout's features and the targets, of the samples in that order, a part at a time."""
+def readout_features(
+    model: Model, job: Job, order: Array, sparse: bool = False
+) -> Iterator[tuple[Any, Array]]:
+    """The readout's features and the targets, of the samples in that order, a part at a time.
+
+    With `sparse`, the features may come as a SciPy matrix.
+    """
     spec, arrays = model.spec, model.own("readout")
     assert spec.readout is not None
     with (
         lower(model) as runner,
         progress_bar(job.progress, "readout", len(order), " samples") as bar,
     ):
-        for part in batches(spec, len(order)):
+        for part in batches(spec, len(order), spec.output):
             inputs, lengths = encode_with_lengths(model, job.samples[order[part]])
             output = runner.run(inputs).raw[spec.output]
             for some in pieces(model, output):
                 own = None if lengths is None else lengths[some]
-                values = features(spec.readout, arrays, output[some], own)
+                values = sparse_features(spec.readout, output[some], own) if sparse else None
+                if values is None:
+                    values = features(spec.readout, arrays, output[some], own)
                 yield values, job.targets[order[part][some]]
-                bar.update(len(values))
+                bar.update(values.shape[0])

@@ -63,18 +63,17 @@ def _scale(squares: Array) -> Array:
 
 def _store(model: Model, job: Job, order: Array, file: IO[bytes]) -> Array:
     """Write the features as blocks of sparse rows. Gives the sum of squares of each."""
+    from scipy.sparse import csr_array, vstack
+
     waiting, done, squares = [], 0, np.zeros(1)
-    for values, _ in readout_features(model, job, order):
-        (count, width), places = values.shape, np.flatnonzero(values != 0)
-        sizes = np.diff(np.searchsorted(places, np.arange(count + 1) * width))
-        index = places - np.repeat(np.arange(count) * width, sizes)
-        some = values.ravel()[places].astype(np.float32, copy=False)
-        waiting.append((sizes, index.astype(np.uint16 if width <= 2**16 else np.uint32), some))
-        done, squares = done + count, squares + np.bincount(index, np.square(some), width)
-        if done == len(order) or sum(len(each[0]) for each in waiting) >= BLOCK:
-            for parts in zip(*waiting, strict=True):
-                np.save(file, np.concatenate(parts))
-            waiting = []
+    for values, targets in readout_features(model, job, order, sparse=True):
+        waiting.append(csr_array(values, dtype=np.float32))
+        done += len(targets)
+        if done == len(order) or sum(each.shape[0] for each in waiting) >= BLOCK:
+            block, waiting = vstack(waiting, "csr"), []
+            squares = squares + np.bincount(block.indices, np.square(block.data), block.shape[1])
+            for part in (block.indptr, block.indices, block.data):
+                np.save(file, part)
     return squares
 
 
@@ -82,5 +81,5 @@ def _stored(file: IO[bytes], samples: int) -> Iterator[tuple[slice, Array, Array
     """Each block's samples, and its rows as `starts`, `index` and values."""
     done = file.seek(0)
     while done < samples:
-        sizes, index, values = (np.load(file) for _ in range(3))
-        yield slice(done, done := done + len(sizes)), np.cumsum([0, *sizes]), index, values
+        starts, index, values = (np.load(file) for _ in range(3))
+        yield slice(done, done := done + len(starts) - 1), starts, index, values

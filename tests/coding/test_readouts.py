@@ -27,3 +27,14 @@ def test_several_spikes_in_a_step_all_count(kind):
     counts = kind(np.array([[[200, 0], [100, 3]]], np.uint8))
     assert features(RateReadout(), {}, counts).tolist() == [[150, 1.5]]
     assert np.allclose(features(CountReadout(), {}, counts), np.log([[301, 4]]))
+
+
+@pytest.mark.parametrize("lengths", [None, np.array([5, 1, 3, 4])])
+def test_sparse_spikes_are_scored_by_their_counts(lengths):
+    rng = np.random.default_rng(0)
+    spikes = rng.random((4, 5, 3, 7)) < np.reshape([0.3, 0.3, 0, 0.9], (4, 1, 1, 1))
+    arrays = {"weight": rng.normal(size=(6, 21)), "bias": rng.normal(size=6)}
+    ends = [5] * 4 if lengths is None else lengths
+    counts = np.array([each[:end].sum(0).ravel() for each, end in zip(spikes, ends, strict=True)])
+    scores = class_scores(CountReadout(), arrays, SparseSpikes.of(spikes), lengths)
+    assert np.allclose(scores, np.log1p(counts) @ arrays["weight"].T + arrays["bias"], atol=1e-5)

@@ -8,7 +8,9 @@ from scipy import linalg, ndimage
 from sklearn.datasets import load_sample_images
 
 import spikeorder as so
+from spikeorder.engine.activity import Request
 from spikeorder.engine.native.event_stages import EventConv
+from spikeorder.engine.native.stages import Pass
 from spikeorder.testing import reference
 from spikeorder.training.patches import patch_batches
 
@@ -77,6 +79,27 @@ def test_racing_maps_give_the_literal_spikes(seed):
             np.testing.assert_array_equal(
                 runner.run(inputs, stream=stream).spikes["neuron1"], truth
             )
+
+
+@pytest.mark.parametrize("scale", [1, 40])
+def test_steps_before_any_map_can_fire_are_skipped_without_changing_a_spike(scale):
+    rng = np.random.default_rng(scale)
+    layers = [so.Conv2d(130, 5, bias=False), so.Neuron(inhibition="silence")]
+    model = so.Model.create(so.Spec(layers, 12, (12, 2, 9, 9), encoder=so.SpikeFrames()))
+    # At the larger scale the sums round, and so depend on which steps are added together.
+    weight = scale * rng.uniform(0.9, 1, (130, 2, 5, 5))
+    threshold = scale * rng.uniform(9, 10, 130)
+    model = model.with_weights({"conv1.weight": weight, "neuron1.threshold": threshold})
+    inputs = rng.random((6, 12, 2, 9, 9)) < np.linspace(0.01, 0.06, 6).reshape(6, 1, 1, 1, 1)
+    stage = EventConv(model, *model.spec.nodes)
+    raced, stepped = (
+        stage.with_potentials(so.SparseSpikes.of(inputs), Pass(Request(12, (), keep=keep), {}))
+        for keep in (False, True)
+    )
+    truth = reference(model, inputs).spikes["neuron1"]
+    assert 0 < truth.sum() < 6 * 25
+    np.testing.assert_array_equal(raced[0], truth)
+    np.testing.assert_array_equal(np.sort(raced[1]), np.sort(stepped[1]))
 
 
 def test_each_patch_is_a_window_that_holds_a_spike():

@@ -28,8 +28,8 @@ class Lanes(types.Type):
         super().__init__(f"Lanes({vector})")
 
 
-#: `WIDE` lanes hold float64, for sums that must not round.
-LANES_TYPE, WIDE = Lanes(FLOATS), Lanes(DOUBLES)
+#: `WIDE` lanes hold float64 and `UNITS` int32, for sums that must not round.
+LANES_TYPE, WIDE, UNITS = Lanes(FLOATS), Lanes(DOUBLES), Lanes(INTS)
 register_model(Lanes)(lambda manager, kind: models.PrimitiveModel(manager, kind, kind.vector))
 
 
@@ -48,7 +48,7 @@ def filled(_: Any, value: Any) -> Any:
 
 @intrinsic
 def load(_: Any, array: Any, at: Any) -> Any:
-    kind = WIDE if array.dtype == types.float64 else LANES_TYPE
+    kind = {types.float64: WIDE, types.int32: UNITS}.get(array.dtype, LANES_TYPE)
 
     def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
         return builder.load(_pointer(context, builder, array, args, kind.vector), align=4)
@@ -77,14 +77,29 @@ def accumulate(_: Any, sums: Any, at: Any, terms: Any, start: Any) -> Any:
 
 
 @intrinsic
+def plus(_: Any, left: Any, right: Any) -> Any:
+    return UNITS(UNITS, UNITS), lambda _, builder, __, args: builder.add(*args)
+
+
+def _currents(builder: Any, units: Any) -> Any:
+    return builder.fmul(builder.sitofp(units, FLOATS), FLOATS([1 / GRID] * LANES))
+
+
+@intrinsic
+def currents(_: Any, units: Any) -> Any:
+    """Counts of grid units as currents."""
+    return LANES_TYPE(UNITS), lambda _, builder, __, args: _currents(builder, args[0])
+
+
+@intrinsic
 def drain(_: Any, sums: Any, at: Any) -> Any:
     """int32 counts of grid units as currents. They are left at 0."""
 
     def code(context: Any, builder: Any, _: Any, args: Any) -> Any:
         source = _pointer(context, builder, sums, args, INTS)
-        units = builder.sitofp(builder.load(source, align=4), FLOATS)
+        units = builder.load(source, align=4)
         builder.store(INTS(None), source, align=4)
-        return builder.fmul(units, FLOATS([1 / GRID] * LANES))
+        return _currents(builder, units)
 
     return LANES_TYPE(sums, types.intp), code
 

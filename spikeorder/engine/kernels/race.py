@@ -4,33 +4,54 @@ Without leak, nothing at one position depends on another. So each position takes
 order, with its potentials in the nearest cache, and stops at its spike.
 """
 
+from typing import Any, NamedTuple
+
 import numpy as np
 
-from spikeorder.base.arrays import GRID, Array, Shape, aligned
+from spikeorder.base.arrays import FLOAT32_UNITS, GRID, Array, Shape, aligned
 from spikeorder.base.jit import inline, kernel
 from spikeorder.engine.kernels.lanes import (
     LANES,
-    accumulate,
-    drain,
+    currents,
     filled,
     highest,
     load,
     lowest_bit,
     only,
+    plus,
     store,
 )
 
+#: So many maps are summed at once, in registers.
+BAND = 4 * LANES
 
-def padded(values: Array, filler: float, dtype: type) -> Array:
-    """The values, with their last axis filled up to whole lanes."""
-    wide = aligned((*values.shape[:-1], -(-values.shape[-1] // LANES) * LANES), dtype)
+
+class Rivals(NamedTuple):
+    """The racing maps, filled up to whole bands."""
+
+    #: The weights in grid units, as a row for each tap, and the potentials that must be passed.
+    rows: Array
+    limit: Array
+    #: So many inputs bring no map past its limit, and so many always add up without rounding.
+    too_few: int
+    exact: int
+
+    @classmethod
+    def of(cls, weight: Array, limit: Array) -> "Rivals":
+        """From weights on the grid, (maps, *kernel)."""
+        units = weight.reshape(len(weight), -1).T * np.float32(GRID)
+        heaviest = max(1, int(np.abs(units).max()))
+        exact = int(FLOAT32_UNITS) // heaviest
+        too_few = int(np.clip(float(limit.min()) * GRID // heaviest, 0, exact))
+        rows, limit = padded(units, 0, np.int32, BAND), padded(limit, np.inf, np.float32, BAND)
+        return cls(rows, limit, too_few, exact)
+
+
+def padded(values: Array, filler: float, dtype: type, multiple: int = LANES) -> Array:
+    """The values, with their last axis filled up to a `multiple`."""
+    wide = aligned((*values.shape[:-1], -(-values.shape[-1] // multiple) * multiple), dtype)
     wide[..., : values.shape[-1]], wide[..., values.shape[-1] :] = values, filler
     return wide
-
-
-def weight_rows(weight: Array) -> Array:
-    """Weights on the grid, (maps, *kernel), as a row of integers for each tap."""
-    return padded(weight.reshape(len(weight), -1).T * np.float32(GRID), 0, np.int32)
 
 
 @kernel
@@ -39,14 +60,13 @@ def race(
     index: Array,
     steps: int,
     sizes: tuple[Shape, Shape, Shape, Shape],
-    rows: Array,
-    limit: Array,
-    scratch: tuple[Array, Array],
+    maps: Rivals,
+    v: Array,
 ) -> tuple[Array, Array, Array]:
     """The layer's spikes as `starts` and `index`, and the potential of each.
 
     `sizes` holds the height and width of the input, the kernel, the padding and the output.
-    `scratch` is a row of int32 zeros and one of float32, each as long as `limit`.
+    `v` is room for a float32 potential of each map.
     """
     (_, in_width), (tall, wide), _, (height, width) = sizes
     samples, plane, columns = (len(starts) - 1) // steps, height * width, in_width + wide - 1
@@ -62,9 +82,7 @@ def race(
         for y in range(height):
             for x in range(width):
                 cell, place = (y + top) * columns + x + left, y * width + x
-                step, winner, potential = _first(
-                    arrivals, bounds[cell], bounds[cell + 1], rows, limit, scratch
-                )
+                step, winner, potential = _first(arrivals, bounds[cell], bounds[cell + 1], maps, v)
                 when[place], who[place], reached[place] = step, winner, potential
                 filling[step] += 1
         for step in range(steps):
@@ -114,28 +132,50 @@ def _arrivals(
 
 @inline
 def _first(
-    arrivals: Array, first: int, last: int, rows: Array, limit: Array, scratch: tuple[Array, Array]
+    arrivals: Array, first: int, last: int, maps: Rivals, v: Array
 ) -> tuple[int, int, np.float32]:
     """The step, map and potential of one position's spike. The step is -1 if it has none."""
-    (sums, v), maps, nothing = scratch, len(limit), filled(np.float32(0))
-    n = first
+    limit, nothing = maps.limit, filled(np.float32(0))
+    # The steps in which no map can cross are taken together, unless that could round differently.
+    start, n = first, first + maps.too_few * (last - first <= maps.exact)
     while n < last:
-        fresh, step = n == first, arrivals[np.uint64(n)] >> 32
+        step = arrivals[np.uint64(n)] >> 32
         while n < last and arrivals[np.uint64(n)] >> 32 == step:
-            row = (arrivals[np.uint64(n)] & (2**32 - 1)) * maps
-            for k in range(0, maps, LANES):
-                accumulate(sums, k, rows, row + k)
             n += 1
         crossed = nothing
-        for k in range(0, maps, LANES):
-            u = (nothing if fresh else load(v, k)) + drain(sums, k)
-            store(v, k, u)
-            crossed = np.maximum(crossed, only(u, u > load(limit, k)))
-        best = highest(crossed)
+        for band in range(0, len(limit), BAND):
+            sums = _summed(arrivals, start, n, maps.rows, band)
+            for part in range(len(sums)):
+                k = band + part * LANES
+                u = (nothing if start == first else load(v, k)) + currents(sums[part])
+                store(v, k, u)
+                crossed = np.maximum(crossed, only(u, u > load(limit, k)))
+        best, start = highest(crossed), n
         if best > 0:
-            for k in range(0, maps, LANES):
+            for k in range(0, len(limit), LANES):
                 u = load(v, k)
                 winners = np.int64(u > load(limit, k)) & np.int64(u >= best)
                 if winners:
                     return step, k + lowest_bit(winners), best
     return -1, 0, np.float32(0)
+
+
+@inline
+def _summed(arrivals: Array, first: int, last: int, rows: Array, band: int) -> Any:
+    """What those arrivals give to one band of maps."""
+    a, b, c, d = _band(arrivals[np.uint64(first)], rows, band)
+    for n in range(first + 1, last):
+        more = _band(arrivals[np.uint64(n)], rows, band)
+        a, b, c, d = plus(a, more[0]), plus(b, more[1]), plus(c, more[2]), plus(d, more[3])
+    return a, b, c, d
+
+
+@inline
+def _band(arrival: int, rows: Array, band: int) -> Any:
+    k = (arrival & (2**32 - 1)) * rows.shape[1] + band
+    return (
+        load(rows, k),
+        load(rows, k + LANES),
+        load(rows, k + 2 * LANES),
+        load(rows, k + 3 * LANES),
+    )

@@ -79,7 +79,7 @@ class EventConv(EventStage):
         self.weight = snap(weight).reshape(*weight.shape[:2], self.canvas.rows, -1)
         self.limit = self.limits(self.node.layer, threshold)
         # Each kernel has a layout of its own, which is made when it is first needed.
-        self.layouts: dict[str, tuple[Array, Array]] = {}
+        self.layouts: dict[str, Any] = {}
 
     def __call__(self, spikes: SparseSpikes, run: Pass) -> SparseSpikes:
         return self.with_potentials(spikes, run)[0]
@@ -103,16 +103,13 @@ class EventConv(EventStage):
         return self.kernel(spikes.starts, spikes.index, spikes.shape[1], *layer, state, reuse)
 
     def _raced(self, spikes: SparseSpikes) -> tuple[Array, ...]:
-        from spikeorder.engine.kernels.race import padded, race, weight_rows
+        from spikeorder.engine.kernels.race import Rivals, race
 
         if "race" not in self.layouts:
-            self.layouts["race"] = (
-                weight_rows(self.weight),
-                padded(self.limit, np.inf, np.float32),
-            )
-        rows, limit = self.layouts["race"]
-        scratch = (aligned(limit.shape, np.int32), aligned(limit.shape, np.float32))
-        return race(spikes.starts, spikes.index, spikes.shape[1], self.sizes, rows, limit, scratch)
+            self.layouts["race"] = Rivals.of(self.weight, self.limit)
+        maps = self.layouts["race"]
+        v = aligned(maps.limit.shape, np.float32)
+        return race(spikes.starts, spikes.index, spikes.shape[1], self.sizes, maps, v)
 
 
 def _races(neuron: Neuron, maps: int) -> bool:

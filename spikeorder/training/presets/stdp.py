@@ -27,6 +27,8 @@ MOST_PIXELS = 128 * 128
 STEPS = 15
 #: The maps, and the overlapping windows along each side in which their spikes are counted.
 MAPS, GRID = 128, 6
+#: From this many photos on, twice the maps are worth their time; from three times as many, four.
+MANY_PHOTOS = 10_000
 ON_POOLED_CLIPS = (
     StdpConv(200, 3, padding="same", winners=8, radius=1, threshold_share=0.7, activity=0.05),
     Neuron(compare=">="),
@@ -40,6 +42,8 @@ def stdp_images(task: Task, depth: Literal["1", "2"] = "1") -> Spec:
         # The SVM gains from more features, and from finer ones as far as there are samples to fit
         # them. The strokes of a drawing move about more than the parts of a photo.
         maps, grid = 2 * MAPS, min(max(3, ceil(sqrt(task.samples) / 6)), 8 if task.sparse else 13)
+        if not task.sparse:
+            maps *= 1 + (task.samples >= MANY_PHOTOS) + 2 * (task.samples >= 3 * MANY_PHOTOS)
     spec = _features(task, depth, maps, grid)
     return replace(spec, readout=CountReadout() if task.classes else None)
 
@@ -114,10 +118,10 @@ def _on_patches(maps: int, kernel: int) -> list[Layer]:
         kernel,
         padding="same",
         patches=256,
-        samples=200_000,
+        samples=max(200_000, 500 * maps),
         winners=1,
         a_plus=0.1,
-        a_minus=0.08,
+        a_minus=0.06,
         doubling=0,
         # Untrained kernels thus fire after half of their input too.
         threshold_share=0.5,
