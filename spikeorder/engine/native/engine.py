@@ -22,7 +22,7 @@ THREAD_VALUES = 2**17
 #: Samples are taken in blocks of about this many values, which stay in the cache.
 BLOCK_VALUES = 2**20
 #: Samples that may stop run step by step, in blocks that still fill a step when most have gone.
-RACE_VALUES = 2**21
+RACE_VALUES = 2**23
 RACE = "the race"
 
 
@@ -45,7 +45,9 @@ class Engine:
         if inputs is not None and not request.resume:
             values = request.steps * width
             size = max(1, RACE_VALUES // width if stops else BLOCK_VALUES // values)
-            wanted = -(-len(inputs) // len(shares(len(inputs), THREAD_VALUES // values)))
+            # Between the steps of a race Python runs, and threads would only wait for each other.
+            least = BLOCK_VALUES // width if stops else THREAD_VALUES // values
+            wanted = -(-len(inputs) // len(shares(len(inputs), least)))
             self.blocks = [(part, {}) for part in even_slices(len(inputs), min(size, wanted))]
 
         if len(self.blocks) == 1:

@@ -80,12 +80,12 @@ def _deep(side: int) -> list[Layer]:
     layers: list[Layer] = []
     while stages < 2 or side > LARGEST_SIDE:
         stages, side = stages + 1, side // 2
-        layers += [*_normed(64 if layers else 32), MaxPool(2), neuron]
-    layers += [*_normed(64), Sum(inputs=(f"norm{stages + 1}", f"pool{stages}")), neuron]
+        layers += [*normed(64 if layers else 32), MaxPool(2), neuron]
+    layers += [*normed(64), Sum(inputs=(f"norm{stages + 1}", f"pool{stages}")), neuron]
     return [*layers, Flatten(), Dropout(0.2), Dense(128, name="hidden"), neuron]
 
 
-def _normed(maps: int) -> list[Layer]:
+def normed(maps: int) -> list[Layer]:
     return [Conv2d(maps, 3, padding="same", bias=False), BatchNorm()]
 
 

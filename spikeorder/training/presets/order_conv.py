@@ -1,6 +1,7 @@
 """The convolutional preset that answers from its first few spikes."""
 
 from dataclasses import replace
+from typing import Any
 
 from spikeorder.base.errors import SpecError
 from spikeorder.spec.flow import BatchNorm, Dropout, Sum
@@ -10,7 +11,13 @@ from spikeorder.spec.neurons.plain import Neuron
 from spikeorder.spec.readouts import RankReadout
 from spikeorder.spec.spatial import Conv, Conv1d, Conv2d, MaxPool
 from spikeorder.spec.training import Training
-from spikeorder.training.presets.conv import CROPPED_SIDE, LARGEST_SIDE, front_of_maps, is_large
+from spikeorder.training.presets.conv import (
+    CROPPED_SIDE,
+    LARGEST_SIDE,
+    front_of_maps,
+    is_large,
+    normed,
+)
 from spikeorder.training.presets.lif import NOISE
 from spikeorder.training.presets.task import Task
 
@@ -18,6 +25,15 @@ from spikeorder.training.presets.task import Task
 CALIBRATED = 2000
 #: A clip is cut into few steps, so that the first already shows a shape.
 CLIP_STEPS = 8
+#: How the two networks are trained.
+SHALLOW: dict[str, Any] = {"weight_decay": 0.05, "earliness": 0.6, "rate_penalty": 0.2}
+DEEP: dict[str, Any] = {
+    "learning_rate": 0.008,
+    "weight_decay": 0.1,
+    "earliness": 0.9,
+    "rate_penalty": 0.33,
+    "plain_share": 0.4,
+}
 
 
 def order_conv(task: Task) -> Spec:
@@ -28,11 +44,11 @@ def order_conv(task: Task) -> Spec:
     steps = CLIP_STEPS if task.events else steps
     side, large = min(extent), is_large(extent)
     deep = large and not task.sparse
-    layers = _deep(side) if deep else _shallow(Conv1d if len(extent) == 1 else Conv2d, side)
+    conv = Conv1d if len(extent) == 1 else Conv2d
     # Either way, a spike counts about half once a quarter of the neurons have fired.
-    size, modulation = (256, 0.99) if deep else (128, 0.98)
+    layers, modulation = (_deep(side), 0.99) if deep else (_shallow(conv, side), 0.98)
     return Spec(
-        [*layers, Flatten(), Dropout(0.1), Dense(size, name="mix"), Neuron(name="order")],
+        layers,
         steps,
         encoder=encoder,
         readout=RankReadout(modulation, stop="likely"),
@@ -70,26 +86,29 @@ def _shallow(conv: type[Conv], side: int) -> list[Layer]:
         pool = [MaxPool(2)] if side >= 8 else []
         layers += [conv(32, 3, padding="same"), *pool, Neuron()]
         side //= 2
-    return layers
+    return [*layers, Flatten(), Dropout(0.1), Dense(128, name="mix"), Neuron(name="order")]
 
 
 def _deep(side: int) -> list[Layer]:
     """Stages that halve the maps, and then a convolution that a skip of currents goes around."""
-    layers: list[Layer] = [Conv2d(32, 3, padding="same"), MaxPool(2), Neuron()]
-    normed, stages, side = [Conv2d(64, 3, padding="same", bias=False), BatchNorm()], 1, side // 2
+    # In a single step, only many maps can tell the shades of a pixel apart.
+    layers: list[Layer] = [*normed(48), MaxPool(2), Neuron()]
+    stages, side = 1, side // 2
     while stages < 2 or side > LARGEST_SIDE:
         stages, side = stages + 1, side // 2
-        layers += [*normed, MaxPool(2), Neuron()]
-    return [*layers, *normed, Sum(inputs=(f"norm{stages}", f"pool{stages}")), Neuron()]
+        # A pool would throw away three quarters of the operations, which a stride never makes.
+        layers += [Conv2d(96, 4, 2, padding=1, bias=False), BatchNorm(), Neuron()]
+    layers += [*normed(96), Sum(inputs=(f"norm{stages + 1}", f"norm{stages}")), Neuron()]
+    mix = [Flatten(), Dropout(0.2), Dense(256, bias=False, name="mix"), BatchNorm()]
+    # Order neurons have few synapses, so they may fire readily.
+    return [*layers, *mix, Neuron(threshold=0.25, name="order")]
 
 
 def _training(task: Task, deep: bool, large: bool) -> Training:
     training = task.schedule(
-        12 if deep else 4,
+        16 if deep else 4,
         1000,
         validation=min(0.1, CALIBRATED / task.samples),
-        weight_decay=0.05,
-        earliness=0.6,
-        rate_penalty=0.2,
+        **(DEEP if deep else SHALLOW),
     )
     return replace(training, crop=0.05) if large else replace(training, input_noise=NOISE)
