@@ -62,7 +62,7 @@ def to_spikes(events: Array, rows: Array, shape: Shape) -> SparseSpikes:
     """Spikes of `shape`, (samples, steps, 1 or 2, height, width), given each event's row."""
     maps, height, width = shape[2:]
     # Narrow integers sort twice as fast.
-    planes = rows.astype(np.int32 if prod(shape) < 2**31 else np.int64) * maps
+    planes: Array = rows.astype(np.int32 if prod(shape) < 2**31 else np.int64) * maps
     planes += events["p"] & (maps > 1)
     positions = np.sort((planes * height + events["y"]) * width + events["x"])
     first = np.ones(len(positions), bool)

@@ -241,6 +241,22 @@ def test_order_conv_decides_from_its_first_spikes(digits):
         so.train("order-conv", fitting, task="regression")
 
 
+def test_order_conv_learns_photos_and_every_backend_stops_alike():
+    """Synthetic: noisy stripes of any phase that run across or down, in an image of odd sides."""
+    rng = np.random.default_rng(0)
+    y = np.arange(160) % 2
+    stripes = np.sin(np.arange(17) + rng.uniform(0, 7, (160, 1, 1))) + rng.normal(
+        size=(160, 17, 17)
+    )
+    x = np.where(y[:, None, None], stripes, stripes.swapaxes(1, 2))
+    settings = {"epochs": 4, "validation": 0.2, "progress": False}
+    model = so.train("order-conv", x[:120], y[:120], **settings)
+    result = so.run(model, x[120:], y[120:])
+    assert result.accuracy > 0.9
+    assert result.steps.mean() < 1.5
+    assert so.verify(model, x[120:128]).mismatches == 0
+
+
 def test_a_recurrent_network_stops_once_a_sequence_has_shown_its_class():
     rng = np.random.default_rng(0)
     y, onset = rng.integers(3, size=300), rng.choice([2, 12], 300)

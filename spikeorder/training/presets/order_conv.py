@@ -33,6 +33,8 @@ DEEP: dict[str, Any] = {
     "earliness": 0.9,
     "rate_penalty": 0.33,
     "plain_share": 0.4,
+    # Most of the gain comes in the last epochs, so a stall before them means nothing.
+    "patience": 0,
 }
 
 
@@ -106,9 +108,7 @@ def _deep(side: int) -> list[Layer]:
 
 def _training(task: Task, deep: bool, large: bool) -> Training:
     training = task.schedule(
-        16 if deep else 4,
-        1000,
-        validation=min(0.1, CALIBRATED / task.samples),
-        **(DEEP if deep else SHALLOW),
+        16 if deep else 4, 1000, validation=min(0.1, CALIBRATED / task.samples)
     )
+    training = replace(training, **(DEEP if deep else SHALLOW))
     return replace(training, crop=0.05) if large else replace(training, input_noise=NOISE)
