@@ -27,6 +27,8 @@ from spikeorder.spec.readouts import (
 RATE_SCALE = 10.0
 #: Features and scores are made for about this many values at a time.
 VALUES_AT_ONCE = 2**21
+#: Of this many neurons or more, most are silent, and only the others' counts are weighed.
+SPARSE_COUNTS = 2**14
 #: The class of a sample on which no output fired. It differs from the -1 of an unknown label.
 UNDECIDED = -2
 
@@ -56,12 +58,14 @@ def features(
     return order_features(readout, arrays, first_spike_times(spikes), steps)
 
 
-def sparse_features(readout: Readout, spikes: Tensor, lengths: Tensor = None) -> Tensor:
-    """`features` as a SciPy matrix of sparse rows, or None if they do not come as such."""
-    if not (isinstance(readout, CountReadout) and isinstance(spikes, SparseSpikes)):
-        return None
+def sparse_features(
+    readout: Readout, arrays: Mapping[str, Array], spikes: Spikes, lengths: Array | None = None
+) -> Tensor:
+    """`features` as a SciPy matrix of sparse rows. Counts of sparse spikes are never made dense."""
     from scipy.sparse import csr_array
 
+    if not (isinstance(readout, CountReadout) and isinstance(spikes, SparseSpikes)):
+        return csr_array(features(readout, arrays, spikes, lengths), dtype=np.float32)
     (samples, steps), size = spikes.shape[:2], prod(spikes.shape[2:])
     rows = np.arange(samples * steps + 1, dtype=np.int32)
     read = np.arange(steps) < np.full(samples, steps if lengths is None else lengths)[:, None]
@@ -90,8 +94,10 @@ def class_scores(
     readout: Readout, arrays: Mapping[str, Tensor], spikes: Tensor, lengths: Tensor = None
 ) -> Tensor:
     """(samples, classes) of logits, with an axis of steps between if the readout has one."""
-    values = sparse_features(readout, spikes, lengths)
-    if values is not None:
+    counted = isinstance(readout, CountReadout) and not is_torch_array(spikes)
+    if counted and prod(spikes.shape[2:]) >= SPARSE_COUNTS:
+        # In one order, the sums round alike whichever backend gave the spikes.
+        values = sparse_features(readout, arrays, spikes, lengths).sorted_indices()
         # All classes at once would need a transposed copy of the weights for every batch.
         return np.stack([values @ row for row in arrays["weight"]], axis=1) + arrays["bias"]
     values = features(readout, arrays, spikes, lengths)

@@ -63,10 +63,11 @@ def readout_features(
 ) -> Iterator[tuple[Any, Array]]:
     """The readout's features and the targets, of the samples in that order, a part at a time.
 
-    With `sparse`, the features may come as a SciPy matrix.
+    With `sparse`, the features come as a SciPy matrix.
     """
     spec, arrays = model.spec, model.own("readout")
     assert spec.readout is not None
+    read = sparse_features if sparse else features
     with (
         lower(model) as runner,
         progress_bar(job.progress, "readout", len(order), " samples") as bar,
@@ -76,8 +77,6 @@ def readout_features(
             output = runner.run(inputs).raw[spec.output]
             for some in pieces(model, output):
                 own = None if lengths is None else lengths[some]
-                values = sparse_features(spec.readout, output[some], own) if sparse else None
-                if values is None:
-                    values = features(spec.readout, arrays, output[some], own)
+                values = read(spec.readout, arrays, output[some], own)
                 yield values, job.targets[order[part][some]]
                 bar.update(values.shape[0])

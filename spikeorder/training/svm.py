@@ -63,11 +63,11 @@ def _scale(squares: Array) -> Array:
 
 def _store(model: Model, job: Job, order: Array, file: IO[bytes]) -> Array:
     """Write the features as blocks of sparse rows. Gives the sum of squares of each."""
-    from scipy.sparse import csr_array, vstack
+    from scipy.sparse import vstack
 
     waiting, done, squares = [], 0, np.zeros(1)
     for values, targets in readout_features(model, job, order, sparse=True):
-        waiting.append(csr_array(values, dtype=np.float32))
+        waiting.append(values)
         done += len(targets)
         if done == len(order) or sum(each.shape[0] for each in waiting) >= BLOCK:
             block, waiting = vstack(waiting, "csr"), []

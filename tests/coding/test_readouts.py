@@ -32,9 +32,10 @@ def test_several_spikes_in_a_step_all_count(kind):
 @pytest.mark.parametrize("lengths", [None, np.array([5, 1, 3, 4])])
 def test_sparse_spikes_are_scored_by_their_counts(lengths):
     rng = np.random.default_rng(0)
-    spikes = rng.random((4, 5, 3, 7)) < np.reshape([0.3, 0.3, 0, 0.9], (4, 1, 1, 1))
-    arrays = {"weight": rng.normal(size=(6, 21)), "bias": rng.normal(size=6)}
+    spikes = rng.random((4, 5, 130, 130)) < np.reshape([0.003, 0.03, 0, 0.9], (4, 1, 1, 1))
+    arrays = {"weight": rng.random((6, 130 * 130), "f4"), "bias": rng.random(6, "f4")}
     ends = [5] * 4 if lengths is None else lengths
     counts = np.array([each[:end].sum(0).ravel() for each, end in zip(spikes, ends, strict=True)])
     scores = class_scores(CountReadout(), arrays, SparseSpikes.of(spikes), lengths)
-    assert np.allclose(scores, np.log1p(counts) @ arrays["weight"].T + arrays["bias"], atol=1e-5)
+    assert np.allclose(scores, np.log1p(counts) @ arrays["weight"].T + arrays["bias"], rtol=1e-4)
+    assert np.array_equal(scores, class_scores(CountReadout(), arrays, spikes, lengths))
